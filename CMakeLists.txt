@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.22)
+project(pipevet VERSION 0.1.0 LANGUAGES CXX)
+
+option(PIPEVET_TESTS "Build the tests and the benchmark's helpers" OFF)
+option(PIPEVET_STRICT "Treat warnings as errors" OFF)
+set(PIPEVET_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(tools/cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${PIPEVET_STRICT}>:-Werror>)
+# g++ 12 raises these two inside std::string and std::vector, where they are false (GCC bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+if(PIPEVET_SANITIZE)
+  add_compile_options(-fsanitize=${PIPEVET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${PIPEVET_SANITIZE})
+endif()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp traces/*.cpp)
+add_library(pipevet_library STATIC ${library_sources})
+set_target_properties(pipevet_library PROPERTIES OUTPUT_NAME pipevet)
+target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(pipevet_library
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json simdjson::simdjson)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
+add_executable(pipevet ${cli_sources})
+target_link_libraries(pipevet PRIVATE pipevet_library CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(PIPEVET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_executable(time_reading EXCLUDE_FROM_ALL tools/benchmark/time_reading.cpp)
+  target_link_libraries(time_reading PRIVATE pipevet_library nlohmann_json::nlohmann_json)
+endif()

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "schedules/program.h"
+
+namespace pipevet {
+
+/// Appends steps to a program, one rank after another. Each call returns the id of its step.
+class Builder {
+ public:
+  explicit Builder(Program& program) : program_(program) {}
+
+  /// Closes the current rank. What follows belongs to the next.
+  void end_rank() {
+    const Program::Rank before = program_.ranks.empty() ? Program::Rank{} : program_.ranks.back();
+    program_.ranks.push_back({.steps = ids(*before.steps.end(), count(program_.steps)),
+                              .launches = ids(*before.launches.end(), count(program_.launches)),
+                              .buffers = ids(*before.buffers.end(), buffers_)});
+  }
+
+  /// Puts the steps that follow on a row of `streams`.
+  void use_stream(Id stream) { stream_ = static_cast<std::uint8_t>(stream); }
+
+  Id new_buffer() { return buffers_++; }
+
+  Id pass(const Pass& pass) {
+    const Id id = step(pass.kind, count(program_.passes));
+    own(pass, id);
+    return id;
+  }
+
+  /// An FB of one forward and one backward. A CSV may name them in either order, which is kept.
+  Id overlap(const Pass& first, const Pass& second) {
+    const Id id = step(Op::FB, count(program_.passes));
+    own(first, id);
+    own(second, id);
+    return id;
+  }
+
+  Id p2p(Id comm, const Message& message) { return p2p(comm, false, {&message, 1}); }
+  Id p2p(Id comm, bool batched, std::span<const Message> messages) {
+    const Id id = step(Op::p2p, count(program_.launches));
+    program_.launches.push_back({id, comm, count(program_.messages), count(messages), batched});
+    for (const Message& message : messages) program_.messages.push_back(message);
+    return id;
+  }
+
+  Id collective(Id comm, Collective collective) {
+    const Id id = step(Op::collective, count(program_.launches));
+    program_.launches.push_back({.step = id, .comm = comm, .row = count(program_.collectives)});
+    program_.collectives.push_back(std::move(collective));
+    return id;
+  }
+
+  Id kernel(Kernel kernel) {
+    program_.kernels.push_back(std::move(kernel));
+    return step(Op::kernel, count(program_.kernels) - 1);
+  }
+
+  /// A step with no table of its own. Step says what `arg` means.
+  Id step(Op op, Id arg = none) {
+    program_.steps.push_back({op, stream_, arg});
+    return count(program_.steps) - 1;
+  }
+
+ private:
+  void own(Pass pass, Id step) {
+    pass.step = step;
+    program_.passes.push_back(pass);
+  }
+
+  Program& program_;
+  Id buffers_ = 0;
+  std::uint8_t stream_ = 0;
+};
+
+}  // namespace pipevet

@@ -1,0 +1,127 @@
+#include "schedules/catalog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "schedules/limits.h"
+#include "schedules/lowering/lowering.h"
+#include "schedules/megatron/megatron.h"
+#include "schedules/text.h"
+#include "schedules/torch/torch.h"
+
+namespace pipevet {
+namespace {
+
+/// A family gives either a whole program, or an order that a lowering completes.
+struct Family {
+  std::string_view name;
+  Id chunks;  ///< The default of `vp`, where there is more than one rank.
+  std::span<const std::string_view> options;
+  std::vector<Refusal> (*refusals)(const Request&);
+  Program (*program)(const Request&);
+  Order (*order)(const Request&);
+};
+
+constexpr std::array families{
+    Family{"1f1b", 1, megatron::options, megatron::refusals, megatron::program, nullptr},
+    Family{"interleaved", 2, megatron::options, megatron::refusals, megatron::program, nullptr},
+    Family{"combined", 2, megatron::options, megatron::refusals, megatron::program, nullptr},
+    Family{"torch-interleaved", 2, {}, torch::interleaved_refusals, nullptr, torch::interleaved},
+};
+
+const Family& family_of(const Request& request) {
+  const auto* found = std::ranges::find(families, request.schedule, &Family::name);
+  if (found != families.end()) return *found;
+  throw InvalidInput(fmt::format("there is no schedule {}; choose {}", quote(request.schedule),
+                                 enumerate(schedule_names(), "or")));
+}
+
+Request with_defaults(Request request) {
+  if (request.vp == 0) request.vp = request.pp > 1 ? family_of(request).chunks : 1;
+  return request;
+}
+
+/// The request with its defaults, once it is known to be well formed.
+Request validated(const Request& given) {
+  const Family& family = family_of(given);
+  for (const auto& [key, value] : given.options) {
+    if (std::ranges::find(family.options, key) != family.options.end()) continue;
+    const std::vector<std::string> known(family.options.begin(), family.options.end());
+    throw InvalidInput(fmt::format("{} has no option {}; it takes {}", family.name, quote(key),
+                                   known.empty() ? "none" : enumerate(known, "and")));
+  }
+  Request request = with_defaults(given);
+  if (request.pp == 0 || request.microbatches == 0) throw InvalidInput("pp and microbatches start at 1");
+  limits::pipeline_ranks.check(request.pp);
+  limits::check_pipeline(std::uint64_t{request.pp} * request.vp, request.microbatches);
+  return request;
+}
+
+bool is_binding(const Refusal& refusal) { return refusal.effect != Refusal::advisory; }
+
+/// The flags of `remedy`, and of whatever else must change with it before nothing is refused.
+/// Empty if the further changes would undo one another.
+std::string complete(Request request, Edit remedy) {
+  std::vector<std::string> changed;
+  std::string flags;
+  while (std::ranges::find(changed, remedy.key) == changed.end()) {
+    changed.push_back(remedy.key);
+    flags += (flags.empty() ? "" : " ") + remedy.flag();
+    request.set(remedy.key, remedy.value);
+    const std::vector<Refusal> left = family_of(request).refusals(with_defaults(request));
+    const auto next = std::ranges::find_if(left, is_binding);
+    if (next == left.end()) return flags;
+    remedy = next->remedies.front();
+  }
+  return {};
+}
+
+Finding explain(const Request& request, const Refusal& refusal) {
+  std::vector<std::string> choices;
+  for (const Edit& remedy : refusal.remedies) {
+    if (const std::string flags = complete(request, remedy); !flags.empty())
+      choices.push_back("`" + flags + "`");
+  }
+  return {.rule = Rule::config,
+          .severity = is_binding(refusal) ? Severity::error : Severity::warning,
+          .message = refusal.reason,
+          .hint = choices.empty() ? "" : "it works with " + enumerate(choices, "or")};
+}
+
+Schedule generate(const Family& family, const Request& request, Lowering lowering) {
+  if (family.order != nullptr) return lower(family.order(request), lowering);
+  if (lowering == Lowering::ideal) return lower(passes_of(family.program(request)), lowering);
+  return {.program = family.program(request)};
+}
+
+}  // namespace
+
+std::vector<std::string> schedule_names() {
+  std::vector<std::string> names;
+  names.reserve(families.size());
+  for (const Family& family : families) names.emplace_back(family.name);
+  return names;
+}
+
+bool is_refused(const Request& request) {
+  return std::ranges::any_of(family_of(request).refusals(validated(request)), is_binding);
+}
+
+Schedule build_schedule(const Request& request, Lowering lowering) {
+  const Family& family = family_of(request);
+  const Request full = validated(request);
+  const std::vector<Refusal> refusals = family.refusals(full);
+
+  Schedule schedule;
+  if (std::ranges::find(refusals, Refusal::unbuildable, &Refusal::effect) == refusals.end()) {
+    schedule = generate(family, full, lowering);
+  }
+  if (schedule.program) schedule.program->source = full.provenance();
+  for (const Refusal& refusal : refusals) schedule.findings.push_back(explain(request, refusal));
+  return schedule;
+}
+
+}  // namespace pipevet

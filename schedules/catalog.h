@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "schedules/request.h"
+#include "schedules/schedule.h"
+
+namespace pipevet {
+
+std::vector<std::string> schedule_names();
+
+/// Whether the framework would reject the request.
+/// Throws InvalidInput for an unknown schedule or option, or a size past the limits.
+bool is_refused(const Request& request);
+
+/// Builds a built-in schedule. What the framework would refuse becomes a `config` finding,
+/// with the nearest settings that it accepts. Throws as is_refused does.
+Schedule build_schedule(const Request& request, Lowering lowering = Lowering::torch);
+
+}  // namespace pipevet

@@ -1,0 +1,28 @@
+#include "schedules/finding.h"
+
+namespace pipevet {
+
+std::string_view name(Rule rule) {
+  switch (rule) {
+    case Rule::config: return "config";
+    case Rule::duplicate_pass: return "duplicate-pass";
+    case Rule::missing_pass: return "missing-pass";
+    case Rule::pass_order: return "pass-order";
+    case Rule::unmatched_p2p: return "unmatched-p2p";
+    case Rule::collective_mismatch: return "collective-mismatch";
+    case Rule::wrong_tensor: return "wrong-tensor";
+    case Rule::message_mismatch: return "message-mismatch";
+    case Rule::deadlock: return "deadlock";
+    case Rule::missing_wait: return "missing-wait";
+    case Rule::use_after_free: return "use-after-free";
+    case Rule::race: return "race";
+    case Rule::grad_scale: return "grad-scale";
+    case Rule::assertion: return "assertion";
+    case Rule::ignored_input: return "ignored-input";
+  }
+  return {};
+}
+
+std::string_view name(Severity severity) { return severity == Severity::error ? "error" : "warning"; }
+
+}  // namespace pipevet

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "schedules/error.h"
+
+namespace pipevet {
+
+/// In the order of a report: a rule that tends to cause another comes before it.
+enum class Rule : std::uint8_t {
+  config,
+  duplicate_pass,
+  missing_pass,
+  pass_order,
+  unmatched_p2p,
+  collective_mismatch,
+  wrong_tensor,
+  message_mismatch,
+  deadlock,
+  missing_wait,
+  use_after_free,
+  race,
+  grad_scale,
+  assertion,
+  ignored_input,
+};
+
+enum class Severity : std::uint8_t { error, warning };
+
+std::string_view name(Rule rule);
+std::string_view name(Severity severity);
+
+struct StageMicrobatch {
+  Id stage = 0;
+  Id mb = 0;
+};
+
+struct Finding {
+  Rule rule = Rule::config;
+  Severity severity = Severity::error;
+  std::string message{};
+  std::vector<std::string> details{};  ///< The evidence, a line each.
+  std::string hint{};
+  Id rank = none;
+  Id step = none;  ///< Index in that rank's list.
+  Place place{};
+  std::optional<StageMicrobatch> forward{};   ///< For an assertion: the halves of the failing step.
+  std::optional<StageMicrobatch> backward{};  ///< Likewise.
+  std::optional<double> factor{};             ///< For grad-scale: the gradient over the right one.
+};
+
+}  // namespace pipevet

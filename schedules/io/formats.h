@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "schedules/io/output.h"
+#include "schedules/order.h"
+#include "schedules/schedule.h"
+
+/// Every reader throws InvalidInput with the file, the line and the cause.
+namespace pipevet {
+
+/// Reads a file, or standard input for `-`, and recognises its format by its content.
+Schedule load_schedule(const std::string& path, Lowering lowering = Lowering::torch);
+
+/// The same for text in memory. `file` is its name in messages.
+Schedule parse_schedule(std::string text, const std::string& file, Lowering lowering = Lowering::torch);
+
+/// Writes `program`, `order-csv` or `comms-csv`. Returns false, having written nothing, where the schedule
+/// has nothing of that kind; its findings say why. Throws InvalidInput if the format would change its
+/// meaning.
+bool write_schedule(const Schedule& schedule, std::string_view format, Output& out);
+
+/// Spare capacity that spares read_program a copy of its text.
+inline constexpr std::size_t text_padding = 128;
+
+Schedule read_program(std::string text, const std::string& file);
+/// The program must not be an ideal one.
+void write_program(const Program& program, Output& out);
+
+/// Adds a warning to `findings` for what it reads but PyTorch's loader would not.
+Order read_csv(std::string_view text, const std::string& file, std::vector<Finding>& findings);
+void write_csv(const Order& order, Output& out);
+
+}  // namespace pipevet

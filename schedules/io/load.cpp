@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+
+#include "schedules/io/formats.h"
+#include "schedules/limits.h"
+#include "schedules/lowering/lowering.h"
+#include "schedules/text.h"
+
+namespace pipevet {
+namespace {
+
+std::string read_all(std::FILE* stream, const std::string& file, std::size_t expected) {
+  limits::file_bytes.check(expected, file);
+  std::string text;
+  text.reserve(expected + text_padding);
+  std::array<char, std::size_t{1} << 16> block{};
+  while (std::feof(stream) == 0) {
+    const std::size_t size = std::fread(block.data(), 1, block.size(), stream);
+    if (std::ferror(stream) != 0)
+      throw InvalidInput("cannot read it: " + std::generic_category().message(errno), file);
+    // Ends an endless stream of zeros at once. No format here holds one.
+    if (text.empty() && size == block.size() && block[0] == 0 && block[1] == 0)
+      throw InvalidInput("this is not a text file", file);
+    limits::file_bytes.check(text.size() + size, file);
+    text.append(block.data(), size);
+  }
+  return text;
+}
+
+void require_text(std::string_view text, const std::string& file) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw InvalidInput("the file is UTF-16; save it as UTF-8", file, {1});
+  }
+  if (text.starts_with("\x1F\x8B"))
+    throw InvalidInput("the file is compressed; unpack it with gunzip", file, {1});
+  if (text.substr(0, 1024).find('\0') != std::string_view::npos)
+    throw InvalidInput("this is not a UTF-8 text file", file, {1});
+  if (trim(text).empty()) throw InvalidInput("the file is empty", file, {1});
+}
+
+}  // namespace
+
+Schedule load_schedule(const std::string& path, Lowering lowering) {
+  if (path == "-") return parse_schedule(read_all(stdin, "<stdin>", 0), "<stdin>", lowering);
+  const File stream(std::fopen(path.c_str(), "rb"));
+  if (!stream) throw InvalidInput("cannot open it: " + std::generic_category().message(errno), path);
+  std::error_code no_size;
+  const auto size = std::filesystem::file_size(path, no_size);
+  return parse_schedule(read_all(stream.get(), path, no_size ? 0 : size), path, lowering);
+}
+
+Schedule parse_schedule(std::string text, const std::string& file, Lowering lowering) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  const bool marked = text.starts_with(byte_order_mark);
+  if (marked) text.erase(0, byte_order_mark.size());
+  require_text(text, file);
+
+  Schedule schedule;
+  std::vector<Finding> noticed;
+  if (const char first = trim(text).front(); first == '{' || first == '[') {
+    schedule = read_program(std::move(text), file);
+  } else {
+    if (marked) {
+      noticed.push_back({.severity = Severity::warning,
+                         .message = "PyTorch's loader refuses a file that starts with a byte order mark",
+                         .hint = "save it as plain UTF-8",
+                         .place = {1}});
+    }
+    schedule = lower(read_csv(text, file, noticed), lowering);
+  }
+  if (lowering == Lowering::ideal && schedule.program && !schedule.program->ideal) {
+    noticed.push_back(
+        {.rule = Rule::ignored_input,
+         .severity = Severity::warning,
+         .message = "`--lowering ideal` is ignored, because this file states its own communication",
+         .hint = "`pipevet export --to order-csv` gives its passes alone"});
+  }
+  schedule.findings.insert(schedule.findings.end(), noticed.begin(), noticed.end());
+  return schedule;
+}
+
+}  // namespace pipevet

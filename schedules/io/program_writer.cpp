@@ -1,0 +1,159 @@
+// One step a line, so that findings have useful line numbers and edits make small diffs.
+
+#include <fmt/ranges.h>
+
+#include <utility>
+
+#include "schedules/io/formats.h"
+
+namespace pipevet {
+namespace {
+
+class ProgramWriter {
+ public:
+  ProgramWriter(const Program& program, Output& out) : program_(program), out_(out) {}
+
+  void write() {
+    write_header();
+    out_.write(R"(,"ranks":[)");
+    list(program_.ranks, [&](const Program::Rank& rank) {
+      out_.write("\n[");
+      list(rank.steps, [&](Id step) { write_step(step); }, ",\n ");
+      out_.write("]");
+    });
+    out_.write("]}\n");
+  }
+
+ private:
+  template <class Range, class Write>
+  void list(Range&& range, Write write, std::string_view separator = ",") {
+    bool first = true;
+    for (const auto& element : std::forward<Range>(range)) {
+      if (!std::exchange(first, false)) out_.write(separator);
+      write(element);
+    }
+  }
+
+  void write_header() {
+    out_.write(R"({"format":"pipevet-program","version":1)");
+    if (!program_.source.empty()) out_.print(R"(,"source":{})", program_.source);
+    out_.print(",\n\"stages\":{},\"microbatches\":{},\"forward_only\":{}", program_.stages,
+               program_.microbatches, program_.forward_only);
+    if (!program_.placement.empty()) {
+      out_.write(R"(,"placement":[)");
+      list(program_.placement, [&](Id rank) { out_.write(rank == none ? "null" : std::to_string(rank)); });
+      out_.write("]");
+    }
+    auto listed =
+        std::views::filter(program_.comms, [](const Communicator& comm) { return !comm.members.empty(); });
+    if (!listed.empty()) {
+      out_.write(R"(,"comms":{)");
+      list(listed, [&](const Communicator& comm) {
+        out_.print("{}:[{}]", json_string(comm.name), fmt::join(comm.members, ","));
+      });
+      out_.write("}");
+    }
+    if (!program_.inputs.empty()) {
+      out_.write(R"(,"inputs":[)");
+      list(program_.inputs, [&](const std::string& input) { out_.write(json_string(input)); });
+      out_.write("]");
+    }
+  }
+
+  void write_step(Id id) {
+    const Step& step = program_.steps[id];
+    out_.print(R"({{"op":"{}")", name(step.op));
+    switch (step.op) {
+      case Op::F:
+      case Op::B:
+      case Op::I:
+      case Op::W:
+        out_.write(",");
+        write_pass(program_.passes[step.arg]);
+        break;
+      case Op::FB: write_overlap(id); break;
+      case Op::p2p: write_p2p(program_.launch_of(id)); break;
+      case Op::collective: write_collective(program_.launch_of(id)); break;
+      case Op::reduce_grad:
+      case Op::unshard:
+      case Op::reshard: out_.print(R"(,"stage":{})", step.arg); break;
+      case Op::kernel: write_kernel(program_.kernels[step.arg]); break;
+      case Op::record: out_.print(R"(,"id":{})", request(id)); break;
+      case Op::wait: out_.print(R"(,"id":{})", request(step.arg)); break;
+      case Op::sync: break;
+      case Op::free: out_.print(R"(,"buffer":{})", buffer(step.arg)); break;
+    }
+    if (step.stream != 0) out_.print(R"(,"stream":{})", json_string(program_.streams[step.stream]));
+    out_.write("}");
+  }
+
+  void write_pass(const Pass& pass) {
+    out_.print(R"("stage":{},"mb":{})", pass.stage, pass.mb);
+    if (pass.kind != Op::W) out_.print(R"(,"in":{},"out":{})", buffer(pass.in), buffer(pass.out));
+  }
+
+  void write_overlap(Id step) {
+    const Pass& backward = program_.passes[program_.backward_of(step)];
+    out_.write(R"(,"forward":{)");
+    write_pass(program_.passes[program_.forward_of(step)]);
+    out_.write(backward.kind == Op::I ? R"(},"backward":{"op":"I",)" : R"(},"backward":{)");
+    write_pass(backward);
+    out_.write("}");
+  }
+
+  void write_launch(const Launch& launch) {
+    out_.print(R"(,"id":{},"comm":{})", request(launch.step), json_string(program_.comms[launch.comm].name));
+  }
+
+  void write_p2p(const Launch& launch) {
+    write_launch(launch);
+    out_.print(R"(,"batched":{},"ops":[)", launch.batched);
+    list(launch.messages(), [&](Id id) {
+      const Message& message = program_.messages[id];
+      out_.print(R"({{"{}":{},"peer":{})", message.send ? "send" : "recv", buffer(message.buffer),
+                 message.peer);
+      write_tensor(message.tensor);
+      out_.write("}");
+    });
+    out_.write("]");
+  }
+
+  void write_collective(const Launch& launch) {
+    const Collective& collective = program_.collectives[launch.row];
+    write_launch(launch);
+    out_.print(R"(,"kind":"{}","in":{},"out":{})", name(collective.kind), buffer(collective.in),
+               buffer(collective.out));
+    if (collective.root != none) out_.print(R"(,"root":{})", collective.root);
+    if (!collective.origin.empty()) out_.print(R"(,"origin":{})", json_string(collective.origin));
+    write_tensor(collective.tensor);
+  }
+
+  void write_kernel(const Kernel& kernel) {
+    const auto write_buffer = [&](Id id) { out_.write(buffer(id)); };
+    out_.print(R"(,"name":{},"reads":[)", json_string(kernel.name));
+    list(kernel.reads, write_buffer);
+    out_.write(R"(],"writes":[)");
+    list(kernel.writes, write_buffer);
+    out_.write("]");
+  }
+
+  void write_tensor(Id id) {
+    if (id == none) return;
+    const TensorType& type = program_.tensors[id];
+    if (type.shape) out_.print(R"(,"shape":[{}])", fmt::join(*type.shape, ","));
+    if (type.strides) out_.print(R"(,"strides":[{}])", fmt::join(*type.strides, ","));
+    if (!type.dtype.empty()) out_.print(R"(,"dtype":{})", json_string(type.dtype));
+  }
+
+  std::string buffer(Id id) const { return id == none ? "null" : json_string(program_.buffer_name(id)); }
+  std::string request(Id step) const { return json_string(program_.request_name(step)); }
+
+  const Program& program_;
+  Output& out_;
+};
+
+}  // namespace
+
+void write_program(const Program& program, Output& out) { ProgramWriter(program, out).write(); }
+
+}  // namespace pipevet

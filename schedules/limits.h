@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "schedules/error.h"
+
+/// The largest input that is accepted. docs/formats.md states these figures.
+namespace pipevet::limits {
+
+struct Limit {
+  std::uint64_t most;
+  std::string_view what;
+
+  /// Throws InvalidInput if `size` is too large. Call it before allocating for that size.
+  void check(std::uint64_t size, std::string_view file = {}, Place place = {}) const {
+    if (size > most) refuse(size, file, place);
+  }
+  [[noreturn]] void refuse(std::uint64_t size, std::string_view file, Place place) const;
+};
+
+inline constexpr Limit file_bytes{2'000'000'000, "bytes in a file"};
+inline constexpr Limit ranks{131'072, "ranks"};
+inline constexpr Limit pipeline_ranks{4'096, "pipeline ranks"};
+inline constexpr Limit stages{65'536, "stages"};
+inline constexpr Limit forwards{10'000'000, "forward passes (stages times microbatches)"};
+inline constexpr Limit steps{150'000'000, "steps"};
+inline constexpr Limit streams{64, "stream names"};
+inline constexpr Limit communicators{1'000'000, "communicators"};
+inline constexpr Limit dimensions{64, "dimensions of a tensor"};
+inline constexpr Limit overlap_parts{8, "parts in an overlap cell"};
+inline constexpr Limit assertion_bytes{2'000, "characters in an assertion"};
+inline constexpr Limit assertion_depth{100, "levels of nesting in an assertion"};
+inline constexpr Limit sweep_cases{1'000'000, "settings in a sweep"};
+
+/// Checks the size of a pipeline's table of passes.
+void check_pipeline(std::uint64_t stage_count, std::uint64_t microbatches, std::string_view file = {},
+                    Place place = {});
+
+}  // namespace pipevet::limits

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedules/order.h"
+#include "schedules/schedule.h"
+
+namespace pipevet {
+
+/// Turns an order into a program. One that has sends and receives of its own keeps them.
+Schedule lower(Order order, Lowering lowering);
+
+/// The rows of PyTorch's CSV, sends and receives included, that mean what the program means.
+/// Throws InvalidInput, naming the step, if there are none.
+Order with_messages(const Program& program);
+
+// The parts of a lowering.
+
+/// Adds UNSHARD, RESHARD and REDUCE_GRAD as PyTorch does, unless the order has its own.
+void add_bookkeeping(Order& order);
+
+/// Adds the sends and receives of PyTorch's sweep. If that stalls, leaves the order as it is and
+/// returns the action that the lowest stalled rank is at.
+std::optional<Action> add_messages(Order& order, const std::vector<Id>& placement);
+
+/// The steps that PyTorch's runtime issues for rows with sends and receives, all of which have a peer.
+Program torch_program(const Order& order, const std::vector<Id>& placement);
+
+/// A program of the order's passes alone.
+Program ideal_program(const Order& order);
+
+/// The stage at the other end of a send or receive. It is out of range at either end of the pipeline.
+inline Id partner_stage(const Action& message) {
+  const bool later = message.kind == Action::SEND_F || message.kind == Action::RECV_B;
+  return later ? Id{message.stage} + 1 : Id{message.stage} - 1;
+}
+
+}  // namespace pipevet

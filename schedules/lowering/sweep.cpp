@@ -1,0 +1,92 @@
+// PyTorch's sweep over the ranks, which decides where each receive is posted.
+
+#include <algorithm>
+
+#include "schedules/lowering/lowering.h"
+
+namespace pipevet {
+namespace {
+
+class Sweep {
+ public:
+  Sweep(const Order& order, const std::vector<Id>& placement)
+      : order_(order),
+        placement_(placement),
+        next_(order.rows.size()),
+        rows_(order.rows.size()),
+        done_(std::size_t{order.stages} * order.microbatches) {
+    for (const Id rank : ids(count(rows_))) rows_[rank].reserve(3 * order.rows[rank].size());
+  }
+
+  /// Gives each rank in turn one cell, until none can move. Returns where the lowest stuck rank is.
+  std::optional<Action> run() {
+    for (bool moved = true; moved;) {
+      moved = false;
+      for (const Id rank : ids(count(rows_))) moved = take_turn(rank) || moved;
+    }
+    for (const Id rank : ids(count(rows_))) {
+      if (next_[rank] < order_.rows[rank].size()) return order_.rows[rank][next_[rank]];
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Row> rows() && { return std::move(rows_); }
+
+ private:
+  struct Done {
+    bool forward = false;
+    bool backward = false;
+  };
+
+  Done& done(Id stage, Id mb) { return done_[(std::size_t{mb} * order_.stages) + stage]; }
+  bool is_last(const Action& action) const { return Id{action.stage} + 1 == order_.stages; }
+
+  bool is_ready(const Action& action) {
+    if (action.kind == Action::F) return action.stage == 0 || done(action.stage - 1, action.mb).forward;
+    return !action.is_backward() || is_last(action) || done(action.stage + 1, action.mb).backward;
+  }
+
+  bool take_turn(Id rank) {
+    if (next_[rank] == order_.rows[rank].size()) return false;
+    const auto cell = cell_at(order_.rows[rank], next_[rank]);
+    if (!std::ranges::all_of(cell, [&](const Action& part) { return is_ready(part); })) return false;
+    next_[rank] += cell.size();
+    for (const Action& part : cell) rows_[rank].push_back(part);
+    for (const Action& part : cell) {
+      if (part.kind == Action::F) {
+        done(part.stage, part.mb).forward = true;
+        if (!is_last(part)) hand_over(rank, part, Action::SEND_F, Action::RECV_F);
+      } else if (part.is_backward()) {
+        done(part.stage, part.mb).backward = true;
+        if (part.stage > 0) hand_over(rank, part, Action::SEND_B, Action::RECV_B);
+      }
+    }
+    return true;
+  }
+
+  /// The send follows its pass. The receive goes to wherever the peer's row ends at this moment.
+  void hand_over(Id rank, const Action& pass, Action::Kind send_kind, Action::Kind receive_kind) {
+    const Action send = Action::of(send_kind, pass.stage, pass.mb, pass.column);
+    const Id peer = placement_[partner_stage(send)];
+    if (peer == rank || peer == none) return;
+    rows_[rank].push_back(send);
+    rows_[peer].push_back(Action::of(receive_kind, partner_stage(send), pass.mb));
+  }
+
+  const Order& order_;
+  const std::vector<Id>& placement_;
+  std::vector<std::size_t> next_;
+  std::vector<Row> rows_;
+  std::vector<Done> done_;
+};
+
+}  // namespace
+
+std::optional<Action> add_messages(Order& order, const std::vector<Id>& placement) {
+  Sweep sweep(order, placement);
+  const std::optional<Action> stalled = sweep.run();
+  if (!stalled) order.rows = std::move(sweep).rows();
+  return stalled;
+}
+
+}  // namespace pipevet

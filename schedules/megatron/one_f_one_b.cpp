@@ -1,0 +1,45 @@
+// The schedules with one chunk on each rank.
+
+#include <algorithm>
+
+#include "schedules/megatron/rank.h"
+
+namespace pipevet::megatron {
+
+void one_f_one_b(Rank& rank, const Settings& settings) {
+  // An exchange towards a neighbour that does not exist is skipped whole, with its sync.
+  const auto with_prev = [&](const Exchange& x) {
+    return rank.is_first() ? none : rank.exchange(x).activation;
+  };
+  const auto with_next = [&](const Exchange& x) { return rank.is_last() ? none : rank.exchange(x).gradient; };
+  const auto forward = [&](Id mb, Id in) { return rank.run(rank.forward(0, mb, in)); };
+  const auto backward = [&](Id mb, Id in) { return rank.run(rank.backward(0, mb, in)); };
+
+  const Id m = settings.microbatches;
+  const Id warmup = settings.forward_only ? m : std::min(settings.pp - rank.index() - 1, m);
+  const Id steady = m - warmup;
+
+  for (const Id mb : ids(warmup)) {
+    with_next({.send_next = forward(mb, with_prev({.recv_prev = true}))});
+    if (!settings.forward_only) rank.deallocate();
+  }
+  if (settings.forward_only) return;
+
+  Id activation = steady > 0 ? with_prev({.recv_prev = true}) : none;
+  for (const Id mb : ids(steady)) {
+    const Id gradient = with_next({.send_next = forward(warmup + mb, activation), .recv_next = true});
+    rank.deallocate();
+    activation = with_prev({.send_prev = backward(mb, gradient), .recv_prev = mb + 1 < steady});
+  }
+
+  for (const Id mb : ids(steady, m)) with_prev({.send_prev = backward(mb, with_next({.recv_next = true}))});
+}
+
+void combined_without_pipeline(Rank& rank, const Settings& settings) {
+  const Id last = settings.microbatches - 1;
+  rank.run(rank.forward(0, 0, none));
+  for (const Id mb : ids(last)) rank.run_combined(rank.forward(0, mb + 1, none), rank.backward(0, mb, none));
+  rank.run(rank.backward(0, last, none));
+}
+
+}  // namespace pipevet::megatron

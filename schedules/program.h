@@ -1,0 +1,202 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "schedules/error.h"
+#include "schedules/table.h"
+
+namespace pipevet {
+
+enum class Op : std::uint8_t {
+  F,
+  B,
+  I,
+  W,
+  FB,
+  p2p,
+  collective,
+  reduce_grad,
+  unshard,
+  reshard,
+  kernel,
+  record,
+  wait,
+  sync,
+  free,
+};
+
+std::string_view name(Op op);
+std::optional<Op> op_named(std::string_view text);
+
+constexpr bool is_pass(Op op) { return op <= Op::FB; }
+constexpr bool is_backward(Op op) { return op == Op::B || op == Op::I; }
+constexpr bool is_launch(Op op) { return op == Op::p2p || op == Op::collective; }
+/// Whether the step keeps its stream busy. The others only order work or hand it to a queue.
+constexpr bool is_work(Op op) { return op <= Op::kernel && !is_launch(op); }
+
+/// `arg` is a row of `passes` (for FB, the first of two), `launches` or `kernels`; the stage of a
+/// reduce_grad, unshard or reshard; the step that a wait is for; or the buffer that a free drops.
+struct Step {
+  Op op = Op::sync;
+  std::uint8_t stream = 0;
+  Id arg = none;
+};
+
+struct Pass {
+  Op kind = Op::F;
+  Id stage = 0;
+  Id mb = 0;
+  Id in = none;
+  Id out = none;
+  Id step = none;
+};
+
+/// One end of a transfer: a send or a receive.
+struct Message {
+  bool send = false;
+  Id buffer = none;
+  Id peer = 0;
+  Id tensor = none;  ///< Row of `tensors`, if the program states one.
+};
+
+struct Launch {
+  Id step = none;
+  Id comm = 0;
+  Id row = 0;   ///< The first of its `messages`, or its row of `collectives`.
+  Id size = 0;  ///< The number of messages.
+  bool batched = false;
+
+  Ids messages() const { return ids(row, row + size); }
+};
+
+enum class CollectiveKind : std::uint8_t {
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  broadcast,
+  barrier
+};
+
+std::string_view name(CollectiveKind kind);
+std::optional<CollectiveKind> collective_named(std::string_view text);
+
+struct Collective {
+  CollectiveKind kind = CollectiveKind::barrier;
+  Id in = none;
+  Id out = none;
+  Id root = none;
+  Id tensor = none;
+  std::string origin{};
+};
+
+struct Kernel {
+  std::string name;
+  std::vector<Id> reads;
+  std::vector<Id> writes;
+};
+
+/// What a launch says of its tensor. Any part may be left unsaid.
+struct TensorType {
+  std::optional<std::vector<std::int64_t>> shape;
+  std::optional<std::vector<std::int64_t>> strides;
+  std::string dtype;
+
+  auto operator<=>(const TensorType&) const = default;
+};
+
+struct Communicator {
+  std::string name;
+  std::vector<Id> members{};  ///< Empty for every rank.
+};
+
+/// What a buffer is for, in a program made from an order: PyTorch keeps one for each use.
+struct BufferUse {
+  enum Role : std::uint8_t { forward_in, forward_out, backward_in, backward_out };
+
+  Id mb = 0;
+  std::uint16_t stage = 0;
+  Role role = forward_in;
+};
+
+/// Many short strings in one allocation.
+class Strings {
+ public:
+  void push_back(std::string_view text) {
+    chars_ += text;
+    ends_.push_back(count(chars_));
+  }
+  std::string_view operator[](Id i) const {
+    const Id begin = i == 0 ? 0 : ends_[i - 1];
+    return std::string_view(chars_).substr(begin, ends_[i] - begin);
+  }
+  bool empty() const { return ends_.empty(); }
+
+ private:
+  std::string chars_;
+  std::vector<Id> ends_;
+};
+
+/// What each rank does in one training step, in the order that its host issues it.
+/// Every table lists rank 0's rows, then rank 1's, and so on. Builder fills them.
+struct Program {
+  /// A rank's share of the tables.
+  struct Rank {
+    Ids steps;
+    Ids launches;
+    Ids buffers;
+  };
+
+  Id stages = 0;
+  Id microbatches = 0;
+  bool forward_only = false;
+  bool ideal = false;               ///< Only passes, joined by their data with no queues between them.
+  std::vector<Id> placement;        ///< Empty, or each stage's rank (`none` if it lives on two).
+  std::vector<std::string> inputs;  ///< Names of the buffers that hold a value from the start.
+  std::string source;               ///< Provenance, as JSON text.
+
+  std::vector<Rank> ranks;
+  Table<Step> steps;
+  Table<Pass> passes;
+  Table<Launch> launches;
+  Table<Message> messages;
+  std::vector<Collective> collectives;
+  std::vector<Kernel> kernels;
+  std::vector<TensorType> tensors;
+  std::vector<Communicator> comms;
+  std::vector<std::string> streams{"compute"};
+
+  // Where it came from. Each of these is empty, or has a row for every step or buffer.
+  std::string file;
+  Table<Place> places;
+  Strings request_names;  ///< By step; empty for one that is no launch or event.
+  Strings buffer_names;
+  Table<BufferUse> buffer_uses;
+
+  /// The rows of `passes` that a step runs: two for FB, one for another pass, else none.
+  Ids passes_of(Id step) const {
+    const Step& s = steps[step];
+    return is_pass(s.op) ? ids(s.arg, s.arg + (s.op == Op::FB ? 2 : 1)) : ids(0);
+  }
+  const Launch& launch_of(Id step) const { return launches[steps[step].arg]; }
+  const Collective& collective_of(Id step) const { return collectives[launch_of(step).row]; }
+  Id buffer_count() const { return ranks.empty() ? 0 : *ranks.back().buffers.end(); }
+  Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
+
+  /// The forward or the backward (B, I or W) that a step runs, or `none`.
+  Id forward_of(Id step) const;
+  Id backward_of(Id step) const;
+
+  Id rank_of(Id step) const;
+  /// The step's position in its rank's list.
+  Id index_of(Id step) const { return step - *ranks[rank_of(step)].steps.begin(); }
+  std::string buffer_name(Id buffer) const;
+  std::string request_name(Id step) const;
+};
+
+}  // namespace pipevet

@@ -1,0 +1,38 @@
+#include "schedules/text.h"
+
+#include <fmt/core.h>
+
+namespace pipevet {
+
+std::string_view trim(std::string_view text) {
+  const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (auto end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
+    pieces.push_back(trim(text.substr(0, end)));
+    text.remove_prefix(end + 1);
+  }
+  pieces.push_back(trim(text));
+  return pieces;
+}
+
+std::string plural(std::uint64_t n, std::string_view noun) {
+  const char* const ending = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
+  return fmt::format("{} {}{}", n, noun, n == 1 ? "" : ending);
+}
+
+std::string enumerate(const std::vector<std::string>& items, std::string_view conjunction) {
+  std::string text;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) text += i + 1 == items.size() ? fmt::format(" {} ", conjunction) : ", ";
+    text += items[i];
+  }
+  return text;
+}
+
+}  // namespace pipevet

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "schedules/program.h"
+
+namespace pipevet {
+
+/// Throws InvalidInput unless every stage, microbatch and rank that the program names exists, and every
+/// launch stays within its communicator. The graph and the rules rely on that.
+void validate(const Program& program);
+
+}  // namespace pipevet

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "sim/engine/engine.h"
+#include "sim/graph/flow.h"
+
+namespace pipevet {
+
+/// All that follows from a program under a runtime and costs. The rules and the pictures read it.
+/// The program must outlive it.
+struct Analysis {
+  Analysis(const Program& subject, const Runtime& model, const Costs& costs)
+      : program(subject),
+        runtime(model),
+        passes(program),
+        matching(match(program, passes, runtime)),
+        flow(program, passes, matching),
+        graph(program, matching, runtime),
+        timeline(simulate(program, matching, graph, costs)) {}
+
+  const Program& program;
+  Runtime runtime;
+  PassIndex passes;
+  Matching matching;
+  Flow flow;
+  Graph graph;
+  Timeline timeline;
+};
+
+}  // namespace pipevet

@@ -1,0 +1,113 @@
+#include "sim/describe.h"
+
+#include <fmt/ranges.h>
+
+#include "schedules/order.h"
+
+namespace pipevet::describe {
+namespace {
+
+/// The cell that a send or a receive would be, going by the pass that fills or reads its buffer.
+std::optional<Action> cell_of(const Analysis& analysis, Id row) {
+  const Program& program = analysis.program;
+  const Message& message = program.messages[row];
+  if (!program.buffer_uses.empty()) return Action::of(program.buffer_uses[message.buffer]);
+
+  const Id transfer = analysis.matching.transfer_of[row];
+  const Origin sent = analysis.flow.carried(transfer);
+  const Id maker = sent.kind == Origin::pass ? sent.row : none;
+  const Id neighbour = message.send ? maker : analysis.flow.reader(transfer);
+  if (neighbour == none) return std::nullopt;
+  const Pass& pass = program.passes[neighbour];
+  if (!message.send)
+    return Action::of(pass.kind == Op::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
+  if (pass.out != message.buffer) return std::nullopt;  // Only passed on.
+  return Action::of(pass.kind == Op::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb);
+}
+
+std::string batch(const Analysis& analysis, const Launch& launch) {
+  constexpr Id most = 4;
+  std::vector<std::string> parts;
+  for (const Id row : std::views::take(launch.messages(), most)) parts.push_back(message(analysis, row));
+  if (launch.size > most) parts.push_back(fmt::format("{} more", launch.size - most));
+  return fmt::format("batch {{{}}}", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+std::string pass(const Pass& pass) { return to_string(Action::of(pass)); }
+
+std::string message(const Analysis& analysis, Id row) {
+  if (const auto cell = cell_of(analysis, row)) return to_string(*cell);
+  const Message& message = analysis.program.messages[row];
+  const std::string name = analysis.program.buffer_name(message.buffer);
+  return message.send ? fmt::format("send({} to {})", name, message.peer)
+                      : fmt::format("recv({} from {})", name, message.peer);
+}
+
+std::string step(const Analysis& analysis, Id step) {
+  const Program& program = analysis.program;
+  const auto [op, stream, arg] = program.steps[step];
+  switch (op) {
+    case Op::FB: return fmt::format("({};{})", pass(program.passes[arg]), pass(program.passes[arg + 1]));
+    case Op::p2p: {
+      const Launch& launch = program.launches[arg];
+      return launch.batched ? batch(analysis, launch) : message(analysis, launch.row);
+    }
+    case Op::collective:
+      return fmt::format("{} {} on {}", name(program.collective_of(step).kind), program.request_name(step),
+                         program.comms[program.launches[arg].comm].name);
+    case Op::reduce_grad: return to_string(Action::of(Action::REDUCE_GRAD, arg));
+    case Op::unshard: return to_string(Action::of(Action::UNSHARD, arg));
+    case Op::reshard: return to_string(Action::of(Action::RESHARD, arg));
+    case Op::kernel: return program.kernels[arg].name;
+    case Op::record: return "event " + program.request_name(step);
+    case Op::wait:
+      return "the wait for " + (program.steps[arg].op == Op::record ? "event " : std::string()) +
+             program.request_name(arg);
+    case Op::sync: return "the sync";
+    case Op::free: return "the free of " + program.buffer_name(arg);
+    default: return pass(program.passes[arg]);
+  }
+}
+
+std::string node(const Analysis& analysis, Id node) {
+  const Graph& graph = analysis.graph;
+  if (graph.is_step(node)) return step(analysis, node);
+  if (graph.is_meeting(node))
+    return step(analysis, analysis.matching.meetings[graph.meeting_at(node)].steps.front());
+  const Id send = analysis.matching.transfers[graph.transfer_at(node)].send;
+  if (send != none) return message(analysis, send);
+  const Pass& maker = analysis.program.passes[analysis.flow.carried(graph.transfer_at(node)).row];
+  return to_string(Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
+}
+
+std::string product(const Product& product) {
+  return fmt::format("the {} of microbatch {} from stage {}", product.forward ? "activation" : "gradient",
+                     product.mb, product.stage);
+}
+
+std::string buffer(const Program& program, Id buffer) {
+  if (program.buffer_uses.empty()) return "buffer " + program.buffer_name(buffer);
+  const auto [mb, stage, role] = program.buffer_uses[buffer];
+  const bool input = role == BufferUse::forward_in || role == BufferUse::backward_in;
+  const bool forward = role == BufferUse::forward_in || role == BufferUse::forward_out;
+  return fmt::format("the {} of {}", input ? "input" : "output", pass({forward ? Op::F : Op::B, stage, mb}));
+}
+
+std::string queue(const Program& program, const Queue& queue) {
+  const std::string& comm = program.comms[queue.comm].name;
+  return queue.peer == none ? comm : fmt::format("{} with rank {}", comm, queue.peer);
+}
+
+std::string where(const Program& program, Id step) {
+  const Place place = program.place_of(step);
+  if (place.line == 0) return fmt::format("step {}", program.index_of(step));
+  return locate(program.file.substr(program.file.rfind('/') + 1), place);
+}
+
+std::string cite(const Analysis& analysis, Id step) {
+  return fmt::format("{} ({})", describe::step(analysis, step), where(analysis.program, step));
+}
+
+}  // namespace pipevet::describe

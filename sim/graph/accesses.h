@@ -1,0 +1,35 @@
+#pragma once
+
+#include "schedules/program.h"
+
+namespace pipevet {
+
+/// Calls `read(buffer, part)` for each buffer that a step reads, and then `write(buffer, part)` for each
+/// that it writes. `part` is the row of the pass or the message that does so, or else `none`.
+template <class Read, class Write>
+void for_each_access(const Program& program, Id id, Read read, Write write) {
+  const Step& step = program.steps[id];
+  const auto touch = [](auto& access, Id buffer, Id part) {
+    if (buffer != none) access(buffer, part);
+  };
+  if (is_pass(step.op)) {
+    for (const Id pass : program.passes_of(id)) touch(read, program.passes[pass].in, pass);
+    for (const Id pass : program.passes_of(id)) touch(write, program.passes[pass].out, pass);
+  } else if (step.op == Op::p2p) {
+    const Ids messages = program.launches[step.arg].messages();
+    for (const Id row : messages) {
+      if (program.messages[row].send) read(program.messages[row].buffer, row);
+    }
+    for (const Id row : messages) {
+      if (!program.messages[row].send) write(program.messages[row].buffer, row);
+    }
+  } else if (step.op == Op::collective) {
+    touch(read, program.collective_of(id).in, none);
+    touch(write, program.collective_of(id).out, none);
+  } else if (step.op == Op::kernel) {
+    for (const Id buffer : program.kernels[step.arg].reads) read(buffer, none);
+    for (const Id buffer : program.kernels[step.arg].writes) write(buffer, none);
+  }
+}
+
+}  // namespace pipevet

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+
+#include "sim/graph/matching.h"
+
+namespace pipevet {
+
+/// What must end before what may start. Its nodes are, in this order:
+///   - the steps, where a launch stands for its start;
+///   - the transfers;
+///   - the meetings of collectives;
+///   - joins, which take no time, such as the end of a batch.
+/// A transfer or meeting that lacks a partner has an edge to itself, and so never starts.
+class Graph {
+ public:
+  Graph(const Program& program, const Matching& matching, const Runtime& runtime);
+
+  Id size() const { return count(offsets_) - 1; }
+  std::span<const Id> successors(Id node) const {
+    return std::span(targets_).subspan(offsets_[node], offsets_[node + 1] - offsets_[node]);
+  }
+
+  Ids steps() const { return ids(first_transfer_); }
+  Ids transfers() const { return ids(first_transfer_, first_meeting_); }
+  Ids meetings() const { return ids(first_meeting_, first_join_); }
+
+  bool is_step(Id node) const { return node < first_transfer_; }
+  bool is_transfer(Id node) const { return node >= first_transfer_ && node < first_meeting_; }
+  bool is_meeting(Id node) const { return node >= first_meeting_ && node < first_join_; }
+
+  Id transfer_node(Id transfer) const { return first_transfer_ + transfer; }
+  Id meeting_node(Id meeting) const { return first_meeting_ + meeting; }
+  Id transfer_at(Id node) const { return node - first_transfer_; }
+  Id meeting_at(Id node) const { return node - first_meeting_; }
+
+  /// The node that ends when a launch does. For a single transfer, that is the transfer.
+  Id end_of(Id launch) const { return ends_[launch]; }
+
+ private:
+  template <class Emit>
+  friend class EdgeRules;
+
+  Id first_transfer_;
+  Id first_meeting_;
+  Id first_join_;
+  Table<Id> ends_;
+  Table<Id> offsets_;
+  Table<Id> targets_;
+};
+
+}  // namespace pipevet

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+
+#include "schedules/program.h"
+
+namespace pipevet {
+
+/// A tensor that passes between stages, named by the pass that makes it.
+struct Product {
+  bool forward = true;
+  Id stage = 0;
+  Id mb = 0;
+
+  static Product of(const Pass& pass) { return {pass.kind == Op::F, pass.stage, pass.mb}; }
+  auto operator<=>(const Product&) const = default;
+};
+
+/// What a pass should read: its neighbour's result for its microbatch. None at the pipeline's ends or for W.
+inline std::optional<Product> wanted_by(const Program& program, const Pass& pass) {
+  const bool forward = pass.kind == Op::F;
+  const Id neighbour = forward ? pass.stage - 1 : pass.stage + 1;
+  if (pass.kind == Op::W || neighbour >= program.stages) return std::nullopt;
+  return Product{forward, neighbour, pass.mb};
+}
+
+/// Finds passes by stage and microbatch. Where a program repeats one, this has the first.
+class PassIndex {
+ public:
+  struct Entry {
+    Id forward = none;
+    Id backward = none;  ///< B or I.
+    Id weight = none;
+
+    Id first(Op kind) const { return this->*slot(kind); }
+  };
+
+  explicit PassIndex(const Program& program)
+      : microbatches_(program.microbatches), entries_(std::size_t{program.stages} * program.microbatches) {
+    for (const Id id : std::views::reverse(ids(count(program.passes)))) {
+      const Pass& pass = program.passes[id];
+      entries_[offset(pass.stage, pass.mb)].*slot(pass.kind) = id;
+    }
+  }
+
+  const Entry& at(Id stage, Id mb) const { return entries_[offset(stage, mb)]; }
+  Id maker(const Product& product) const {
+    return at(product.stage, product.mb).first(product.forward ? Op::F : Op::B);
+  }
+
+ private:
+  static Id Entry::* slot(Op kind) {
+    if (kind == Op::F) return &Entry::forward;
+    return kind == Op::W ? &Entry::weight : &Entry::backward;
+  }
+  std::size_t offset(Id stage, Id mb) const { return (std::size_t{stage} * microbatches_) + mb; }
+
+  Id microbatches_;
+  Table<Entry> entries_;
+};
+
+}  // namespace pipevet

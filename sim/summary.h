@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/analysis.h"
+
+namespace pipevet {
+
+/// A change in the number of activations that a rank holds.
+struct MemoryEvent {
+  double time;
+  int change;
+};
+
+/// A rank's changes, in the order of time, as far as the run got. An activation is held from the start of
+/// its F to the end of its B or W. In a forward-only program it goes when its F ends.
+void memory_events(const Analysis& analysis, Id rank, std::vector<MemoryEvent>& events);
+
+/// The nodes that take time on the chain of waits that ends last, in order.
+std::vector<Id> critical_path(const Analysis& analysis);
+
+struct RankSummary {
+  double busy = 0;  ///< The time for which any of its streams works.
+  double bubble = 0;
+  int peak_activations = 0;
+};
+
+/// The figures of a run that completes.
+struct Summary {
+  double makespan = 0;
+  double bubble = 0;  ///< Idle time over all time.
+  std::vector<RankSummary> ranks{};
+  std::vector<Id> critical_path{};
+};
+
+Summary summarize(const Analysis& analysis);
+
+}  // namespace pipevet

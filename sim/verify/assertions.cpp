@@ -1,0 +1,181 @@
+// What the names in an assertion stand for, step by step.
+
+#include "sim/verify/assertions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "schedules/text.h"
+#include "sim/describe.h"
+#include "sim/verify/evaluate.h"
+
+namespace pipevet {
+namespace {
+
+class Scopes {
+ public:
+  explicit Scopes(const Analysis& analysis) : analysis_(analysis), program_(analysis.program) {
+    for (const Program::Rank& rank : program_.ranks) {
+      std::set<Id> stages;
+      for (const Id step : rank.steps) {
+        for (const Id pass : program_.passes_of(step)) stages.insert(program_.passes[pass].stage);
+      }
+      stages_.emplace_back(stages.begin(), stages.end());
+      vp_ = std::max(vp_, count(stages));
+    }
+  }
+
+  Scope at(Id rank, Id step) const {
+    Scope scope{Value::of(rank), Value::of(count(program_.ranks)), Value::of(vp_),
+                Value::of(program_.microbatches)};
+    if (const Id forward = program_.forward_of(step); forward != none) {
+      scope[Expression::forward] = half(rank, forward);
+      scope[Expression::input_tensor] = input(forward);
+      scope[Expression::output_tensor] = output(forward);
+    }
+    if (const Id backward = program_.backward_of(step); backward != none) {
+      const Pass& pass = program_.passes[backward];
+      const PassIndex::Entry& entry = analysis_.passes.at(pass.stage, pass.mb);
+      // A W finishes the backward that its I began, and sees the same tensors.
+      const Id begun = pass.kind == Op::W ? entry.backward : backward;
+      scope[Expression::backward] = half(rank, backward);
+      scope[Expression::b_input_tensor] = input(entry.forward);
+      scope[Expression::b_output_tensor_grad] = input(begun);
+      scope[Expression::input_tensor_grad] = output(begun);
+    }
+    return scope;
+  }
+
+ private:
+  /// A chunk is a stage's place among those of its rank.
+  Value half(Id rank, Id id) const {
+    const Pass& pass = program_.passes[id];
+    const auto chunk =
+        static_cast<Id>(std::ranges::lower_bound(stages_[rank], pass.stage) - stages_[rank].begin());
+    return {Value::pass, 0, {pass.stage, pass.mb, chunk}};
+  }
+
+  Value made_by(Id id) const {
+    const Pass& pass = program_.passes[id];
+    return {Value::tensor, id, {pass.stage, pass.mb, 0}};
+  }
+
+  Value input(Id pass) const {
+    const Origin origin = pass == none ? Origin{} : analysis_.flow.delivered(pass);
+    if (origin.kind == Origin::absent) return {};
+    return origin.kind == Origin::pass ? made_by(origin.row) : Value{Value::garbage, pass};
+  }
+
+  Value output(Id pass) const {
+    return pass == none || program_.passes[pass].out == none ? Value{} : made_by(pass);
+  }
+
+  const Analysis& analysis_;
+  const Program& program_;
+  std::vector<std::vector<Id>> stages_;  ///< By rank, rising.
+  Id vp_ = 0;
+};
+
+std::string in_words(const Program& program, const Value& value) {
+  switch (value.kind) {
+    case Value::nothing: return "None";
+    case Value::number: return std::to_string(value.n);
+    case Value::tensor: return describe::product(Product::of(program.passes[static_cast<Id>(value.n)]));
+    case Value::garbage: return "the result of no pass";
+    case Value::pass: break;
+  }
+  const auto [stage, mb, chunk] = value.attributes;
+  return fmt::format("microbatch {} on stage {} (chunk {})", mb, stage, chunk);
+}
+
+std::optional<StageMicrobatch> identify(const Value& half) {
+  if (half.kind == Value::nothing) return std::nullopt;
+  return StageMicrobatch{half.attributes[Expression::stage], half.attributes[Expression::mb]};
+}
+
+void explain(const Analysis& analysis, const Expression& assertion, Id step, const Scope& scope, Finding& f) {
+  f.message = fmt::format("`{}` fails on rank {} at {}", trim(assertion.text), f.rank,
+                          describe::step(analysis, step));
+  f.forward = identify(scope[Expression::forward]);
+  f.backward = identify(scope[Expression::backward]);
+  std::set<Expression::Variable> shown{Expression::forward, Expression::backward};
+  for (const Expression::Node& node : assertion.nodes) {
+    if (node.kind == Expression::Kind::variable) shown.insert(static_cast<Expression::Variable>(node.value));
+  }
+  for (const Expression::Variable variable : shown) {
+    f.details.push_back(
+        fmt::format("{} is {}", name(variable), in_words(analysis.program, scope.at(variable))));
+  }
+  const bool names_forward =
+      shown.contains(Expression::input_tensor) || shown.contains(Expression::output_tensor);
+  if (f.forward && f.backward && names_forward && *shown.rbegin() >= Expression::b_input_tensor) {
+    f.hint =
+        "the halves of a combined step are unrelated: input_tensor and output_tensor are the forward's, "
+        "and the backward's own input is b_input_tensor";
+  }
+}
+
+std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, const Expression& assertion,
+                            Findings& findings) {
+  const Program& program = analysis.program;
+  Evaluator evaluator(assertion);
+  Id first = none;
+  std::uint64_t failures = 0;
+  std::uint64_t tried = 0;
+  for (const Id rank : ids(count(program.ranks))) {
+    for (const Id step : program.ranks[rank].steps) {
+      if (!is_pass(program.steps[step].op)) continue;
+      ++tried;
+      if (evaluator.holds(scopes.at(rank, step))) continue;
+      first = std::min(first, step);
+      ++failures;
+    }
+  }
+  if (first != none) {
+    findings.error(Rule::assertion, program, first, [&](Finding& f) {
+      const Scope scope = scopes.at(f.rank, first);
+      explain(analysis, assertion, first, scope, f);
+      evaluator.holds(scope);
+      if (const std::string error = evaluator.error(); !error.empty()) {
+        f.details.push_back(fmt::format("Python would raise: {}.", error));
+        f.hint = "guard it, as in `backward is not None implies backward.mb >= 0`";
+      }
+      f.details.push_back(fmt::format("It fails on {} of {}.", failures, plural(tried, "compute step")));
+    });
+  }
+  return evaluator.premise_held();
+}
+
+}  // namespace
+
+Premises check_assertions(const Analysis& analysis, std::span<const Expression> assertions,
+                          Findings& findings) {
+  if (assertions.empty()) return {};
+  if (analysis.program.passes.empty()) {
+    findings.add(
+        {Rule::assertion, Severity::warning, "the program has no passes, so no assertion was tried"});
+  }
+  const Scopes scopes(analysis);
+  Premises held;
+  for (const Expression& assertion : assertions)
+    held.push_back(check_one(analysis, scopes, assertion, findings));
+  return held;
+}
+
+void warn_of_unmet_premises(std::span<const Expression> assertions, const Premises& held,
+                            Findings& findings) {
+  for (const Id i : ids(count(held))) {
+    // An inner `implies` comes first among the nodes, and is never reached if an outer premise fails.
+    for (const Expression::Node& node : std::views::reverse(assertions[i].nodes)) {
+      if (node.kind != Expression::Kind::implies || held[i][node.left]) continue;
+      findings.add({Rule::assertion, Severity::warning,
+                    fmt::format("the premise `{}` never holds, so nothing tests `{}`",
+                                assertions[i].text_of(node.left), assertions[i].text_of(node.right))});
+      break;
+    }
+  }
+}
+
+}  // namespace pipevet

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sim/analysis.h"
+#include "sim/verify/expression.h"
+#include "sim/verify/findings.h"
+
+namespace pipevet {
+
+/// By assertion and node: whether that node is the premise of an `implies`, and was ever true.
+using Premises = std::vector<std::vector<bool>>;
+
+/// Evaluates each assertion on every compute step, and reports the first failure of the lowest rank.
+Premises check_assertions(const Analysis& analysis, std::span<const Expression> assertions,
+                          Findings& findings);
+
+/// Warns of each premise that never held. It stands apart so that a sweep can judge all its cases together.
+void warn_of_unmet_premises(std::span<const Expression> assertions, const Premises& held, Findings& findings);
+
+}  // namespace pipevet

@@ -1,0 +1,182 @@
+// A buffer is read after it is filled, and is written or freed after its last use.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "schedules/text.h"
+#include "sim/describe.h"
+#include "sim/graph/accesses.h"
+#include "sim/verify/rules.h"
+
+namespace pipevet {
+namespace {
+
+class BufferCheck {
+ public:
+  BufferCheck(const RankView& view, Findings& findings)
+      : view_(view),
+        program_(view.analysis.program),
+        findings_(findings),
+        first_(*program_.ranks[view.rank].buffers.begin()),
+        states_(program_.ranks[view.rank].buffers.size()),
+        inputs_(program_.inputs.begin(), program_.inputs.end()) {
+    reads_.reserve(states_.size());
+  }
+
+  void run() {
+    for (const Id step : view_.steps()) {
+      if (program_.steps[step].op == Op::free) free(step, program_.steps[step].arg);
+      for_each_access(
+          program_, step, [&](Id buffer, Id) { read(step, buffer); },
+          [&](Id buffer, Id) { write(step, buffer); });
+    }
+    check_all_awaited();
+  }
+
+ private:
+  struct State {
+    Id writer = none;
+    Id last_read = none;  ///< Row of `reads_`: the head of the list of reads since that write.
+    Id freed = none;
+  };
+  struct Read {
+    Id step;
+    Id previous;
+  };
+
+  State& state(Id buffer) { return states_[buffer - first_]; }
+
+  void read(Id step, Id buffer) {
+    State& s = state(buffer);
+    if (s.freed != none) return report_freed(step, buffer, "reads");
+    if (s.writer == none && !is_input(buffer)) report_unwritten(step, buffer);
+    if (s.writer != none && !view_.order.ends_before(s.writer, step)) {
+      findings_.error(Rule::missing_wait, program_, step, [&](Finding& f) {
+        f.message = fmt::format("{} reads {} while {} may still be filling it", name(step), name_of(buffer),
+                                cite(s.writer));
+        f.hint = remedy(s.writer, step);
+      });
+    }
+    reads_.push_back({step, s.last_read});
+    s.last_read = count(reads_) - 1;
+  }
+
+  void write(Id step, Id buffer) {
+    if (const Id user = unfinished_user(step, buffer); user != none) {
+      findings_.error(Rule::race, program_, step, [&](Finding& f) {
+        if (user == step) {
+          f.message =
+              fmt::format("two parts of {} use {} at once, and one writes it", name(step), name_of(buffer));
+          f.hint = "give each part a buffer of its own";
+          return;
+        }
+        f.message = fmt::format("{} writes {} while {} may still be {} it", name(step), name_of(buffer),
+                                cite(user), user == state(buffer).writer ? "writing" : "reading");
+        f.hint = remedy(user, step);
+      });
+    }
+    state(buffer) = {.writer = step};
+  }
+
+  void free(Id step, Id buffer) {
+    const State s = state(buffer);
+    if (s.freed != none) return report_freed(step, buffer, "frees");
+    if (const Id user = unfinished_user(step, buffer); user != none) {
+      findings_.error(Rule::use_after_free, program_, step, [&](Finding& f) {
+        f.message = fmt::format("rank {} frees {} while {} may still be using it", view_.rank,
+                                name_of(buffer), cite(user));
+        f.details = {"Later work may get the same memory and overwrite it, with no error."};
+        f.hint = remedy(user, step);
+      });
+    } else if (s.writer == none && s.last_read == none && !is_input(buffer)) {
+      findings_.warning(Rule::use_after_free, program_, step, [&](Finding& f) {
+        f.message = fmt::format("rank {} frees {}, which nothing has written", view_.rank, name_of(buffer));
+      });
+    }
+    state(buffer) = {.freed = step};
+  }
+
+  /// A step that used the buffer's contents and is not sure to have ended, or `none`.
+  /// Each read is looked at once, because a write or a free forgets it.
+  Id unfinished_user(Id step, Id buffer) {
+    const State& s = state(buffer);
+    // A step may work in place. Only the ops of a batch run side by side.
+    const bool in_place = program_.steps[step].op != Op::p2p;
+    for (Id row = s.last_read; row != none; row = reads_[row].previous) {
+      const Id reader = reads_[row].step;
+      if (reader == step ? !in_place : !view_.order.ends_before(reader, step)) return reader;
+    }
+    if (s.writer == none || view_.order.ends_before(s.writer, step)) return none;
+    const bool reported = s.last_read != none && reads_[s.last_read].step == step;  // As a missing wait.
+    const bool listed_twice = s.writer == step && program_.steps[step].op == Op::kernel;
+    return reported || listed_twice ? none : s.writer;
+  }
+
+  void check_all_awaited() {
+    Id first = none;
+    Id number = 0;
+    for (const Id launch : program_.ranks[view_.rank].launches) {
+      const Id step = program_.launches[launch].step;
+      if (view_.order.is_awaited(step)) continue;
+      first = std::min(first, step);
+      ++number;
+    }
+    if (number == 0) return;
+    findings_.warning(Rule::missing_wait, program_, first, [&](Finding& f) {
+      f.message = fmt::format("rank {} never waits for {}", view_.rank, name(first));
+      if (number > 1) f.message += fmt::format(", nor for {}", plural(number - 1, "later launch"));
+      f.hint = "this is legal, as long as its buffer is left alone until it ends";
+    });
+  }
+
+  void report_freed(Id step, Id buffer, std::string_view verb) {
+    findings_.error(Rule::use_after_free, program_, step, [&](Finding& f) {
+      const std::string subject = verb == "frees" ? fmt::format("rank {}", view_.rank) : name(step);
+      f.message = fmt::format("{} {} {} after its free ({})", subject, verb, name_of(buffer),
+                              describe::where(program_, state(buffer).freed));
+      f.hint = "free it once, after its last use";
+    });
+  }
+
+  void report_unwritten(Id step, Id buffer) {
+    findings_.error(Rule::wrong_tensor, program_, step, [&](Finding& f) {
+      f.message = fmt::format("{} reads {} before anything on rank {} has written it", name(step),
+                              name_of(buffer), view_.rank);
+      f.hint = is_pass(program_.steps[step].op) ? "receive or compute it first" : "compute it first";
+      if (program_.buffer_uses.empty())
+        f.hint += ", or list it under `inputs` if it holds a value from the start";
+    });
+  }
+
+  std::string remedy(Id earlier, Id later) const {
+    const std::string& stream = program_.streams[program_.steps[later].stream];
+    const std::string on = program_.streams.size() > 1 ? " on stream " + stream : "";
+    if (is_launch(program_.steps[earlier].op))
+      return fmt::format("wait for {}{} before {}", name(earlier), on, name(later));
+    return fmt::format("record an event after {}, and wait for it{} before {}", name(earlier), on,
+                       name(later));
+  }
+
+  bool is_input(Id buffer) const {
+    return !inputs_.empty() && inputs_.contains(program_.buffer_name(buffer));
+  }
+  std::string name(Id step) const { return describe::step(view_.analysis, step); }
+  std::string cite(Id step) const { return describe::cite(view_.analysis, step); }
+  std::string name_of(Id buffer) const { return describe::buffer(program_, buffer); }
+
+  const RankView& view_;
+  const Program& program_;
+  Findings& findings_;
+  Id first_;
+  std::vector<State> states_;
+  std::vector<Read> reads_;
+  std::set<std::string_view> inputs_;
+};
+
+}  // namespace
+
+void check_buffers(const RankView& view, Findings& findings) { BufferCheck(view, findings).run(); }
+
+}  // namespace pipevet

@@ -1,0 +1,99 @@
+#include "sim/verify/evaluate.h"
+
+#include <fmt/core.h>
+
+namespace pipevet {
+
+using Kind = Expression::Kind;
+
+bool Evaluator::holds(const Scope& scope) {
+  scope_ = &scope;
+  culprit_ = none;
+  return evaluate(expression_.root).is_true() && culprit_ == none;
+}
+
+std::string Evaluator::error() const {
+  return culprit_ == none ? "" : fmt::format("`{}` {}", expression_.text_of(culprit_), problem_);
+}
+
+/// Remembers the first error. Evaluation goes on with None, and its result is thrown away.
+Value Evaluator::raise(Id id, const char* problem) {
+  if (culprit_ == none) {
+    culprit_ = id;
+    problem_ = problem;
+  }
+  return {};
+}
+
+// NOLINTBEGIN(misc-no-recursion): the tree is no deeper than its text, whose length is limited.
+std::int64_t Evaluator::number(Id id) {
+  const Value value = evaluate(id);
+  if (value.kind != Value::number)
+    raise(id, value.kind == Value::nothing ? "is None, not a number" : "is not a number");
+  return value.n;
+}
+
+Value Evaluator::evaluate(Id id) {
+  const Expression::Node& node = expression_.nodes[id];
+  const auto index = static_cast<std::size_t>(node.value);
+  switch (node.kind) {
+    case Kind::number: return Value::of(node.value);
+    case Kind::none_literal: return {};
+    case Kind::variable: return scope_->at(index);
+    case Kind::attribute: {
+      const Value object = evaluate(node.left);
+      if (object.kind == Value::nothing) return raise(node.left, "is None, and has no attributes");
+      if (object.kind == Value::garbage) return raise(node.left, "holds the result of no pass");
+      return Value::of(object.attributes.at(index));
+    }
+    case Kind::negate: return arithmetic(id, 0, number(node.left));
+    case Kind::equal:
+    case Kind::unequal: {
+      const Value left = evaluate(node.left);
+      return Value::truth((left == evaluate(node.right)) == (node.kind == Kind::equal));
+    }
+    case Kind::logical_not: return Value::truth(!evaluate(node.left).is_true());
+    case Kind::logical_and:
+    case Kind::logical_or: {
+      const Value left = evaluate(node.left);
+      return left.is_true() == (node.kind == Kind::logical_or) ? left : evaluate(node.right);
+    }
+    case Kind::implies:
+      if (!evaluate(node.left).is_true()) return Value::truth(true);
+      premise_held_[node.left] = true;
+      return evaluate(node.right);
+    default: {
+      const std::int64_t left = number(node.left);
+      return arithmetic(id, left, number(node.right));
+    }
+  }
+}
+// NOLINTEND(misc-no-recursion)
+
+Value Evaluator::arithmetic(Id id, std::int64_t a, std::int64_t b) {
+  const Expression::Node& node = expression_.nodes[id];
+  std::int64_t result = 0;
+  bool overflow = false;
+  switch (node.kind) {
+    case Kind::less: return Value::truth(a < b);
+    case Kind::at_most: return Value::truth(a <= b);
+    case Kind::greater: return Value::truth(a > b);
+    case Kind::at_least: return Value::truth(a >= b);
+    case Kind::add: overflow = __builtin_add_overflow(a, b, &result); break;
+    case Kind::multiply: overflow = __builtin_mul_overflow(a, b, &result); break;
+    case Kind::divide:
+    case Kind::modulo: {
+      if (b == 0) return raise(id, "divides by zero");
+      overflow = b == -1 && __builtin_sub_overflow(0, a, &result);
+      if (overflow) break;
+      // Python rounds the quotient down, so the remainder takes the divisor's sign.
+      const std::int64_t borrow = a % b != 0 && (a < 0) != (b < 0) ? 1 : 0;
+      result = node.kind == Kind::divide ? (a / b) - borrow : (a % b) + (borrow * b);
+      break;
+    }
+    default: overflow = __builtin_sub_overflow(a, b, &result);
+  }
+  return overflow ? raise(id, "does not fit in 64 bits") : Value::of(result);
+}
+
+}  // namespace pipevet

@@ -1,0 +1,39 @@
+#include "sim/verify/findings.h"
+
+#include <algorithm>
+
+namespace pipevet {
+
+bool Findings::admit(Kind kind, Id rank) {
+  // A slip inside a loop repeats for every microbatch, and must not crowd out the other ranks' faults.
+  // Assertions are the user's own and already fold their repeats, so each is kept.
+  constexpr std::size_t most_of_a_rule = 10;
+  constexpr std::ptrdiff_t most_on_a_rank = 3;
+  std::vector<Id>& ranks = ranks_[kind];
+  const bool full =
+      ranks.size() >= most_of_a_rule || (rank != none && std::ranges::count(ranks, rank) >= most_on_a_rank);
+  if (full && kind.second != Rule::assertion) {
+    ++omitted_[kind];
+    return false;
+  }
+  ranks.push_back(rank);
+  return true;
+}
+
+void Findings::add(Finding finding) {
+  if (admit({finding.severity, finding.rule}, finding.rank)) kept_.push_back(std::move(finding));
+}
+
+std::vector<Finding> Findings::listed() const {
+  std::vector<Finding> sorted = kept_;
+  std::ranges::stable_sort(sorted, {}, [](const Finding& f) { return Kind{f.severity, f.rule}; });
+  return sorted;
+}
+
+std::uint64_t Findings::total(Severity severity) const {
+  auto sum = static_cast<std::uint64_t>(std::ranges::count(kept_, severity, &Finding::severity));
+  for (const auto& [kind, number] : omitted_) sum += kind.first == severity ? number : 0;
+  return sum;
+}
+
+}  // namespace pipevet

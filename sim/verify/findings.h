@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "schedules/finding.h"
+#include "schedules/program.h"
+
+namespace pipevet {
+
+/// Collects findings. It keeps the first few of each rule and counts the rest, whose text is never built.
+class Findings {
+ public:
+  using Kind = std::pair<Severity, Rule>;
+
+  void add(Finding finding);
+
+  /// Reports a fault at a step, or at `none`. `write` fills in the words, if the finding is kept.
+  template <class Write>
+  void error(Rule rule, const Program& program, Id step, Write write) {
+    report({Severity::error, rule}, program, step, write);
+  }
+  template <class Write>
+  void warning(Rule rule, const Program& program, Id step, Write write) {
+    report({Severity::warning, rule}, program, step, write);
+  }
+
+  /// Errors before warnings, and causes before what they tend to cause.
+  std::vector<Finding> listed() const;
+  /// How many of each kind are not listed.
+  const std::map<Kind, std::uint64_t>& omitted() const { return omitted_; }
+  /// Listed or not.
+  std::uint64_t total(Severity severity) const;
+
+ private:
+  template <class Write>
+  void report(Kind kind, const Program& program, Id step, Write write) {
+    const Id rank = step == none ? none : program.rank_of(step);
+    if (!admit(kind, rank)) return;
+    Finding finding{.rule = kind.second, .severity = kind.first, .rank = rank};
+    if (step != none) {
+      finding.step = program.index_of(step);
+      finding.place = program.place_of(step);
+    }
+    write(finding);
+    kept_.push_back(std::move(finding));
+  }
+
+  bool admit(Kind kind, Id rank);
+
+  std::vector<Finding> kept_;
+  std::map<Kind, std::vector<Id>> ranks_;  ///< The rank of each finding that was kept.
+  std::map<Kind, std::uint64_t> omitted_;
+};
+
+}  // namespace pipevet

@@ -1,0 +1,65 @@
+#include "sim/verify/verify.h"
+
+#include <algorithm>
+#include <array>
+
+#include "sim/verify/rules.h"
+
+namespace pipevet {
+namespace {
+
+void apply_rules(const Analysis& analysis, Findings& findings) {
+  const Program& program = analysis.program;
+  const std::uint64_t errors_before = findings.total(Severity::error);
+  const bool reduces = std::ranges::find(program.steps, Op::reduce_grad, &Step::op) != program.steps.end();
+
+  check_pass_counts(analysis, findings);
+  LocalOrder order(program, analysis.matching);
+  for (const Id rank : ids(count(program.ranks))) {
+    order.load(rank);
+    const RankView view{analysis, rank, order};
+    check_pass_order(view, findings);
+    if (reduces) check_reductions(view, findings);
+    if (!program.ideal) check_buffers(view, findings);
+  }
+  // Passes alone can form a cycle by breaking the rules above, which then name the cause better.
+  if (program.ideal && findings.total(Severity::error) > errors_before) return;
+
+  check_messages(analysis, findings);
+  check_collectives(analysis, findings);
+  check_tensors(analysis, findings);
+  check_progress(analysis, findings);
+}
+
+}  // namespace
+
+std::string_view name(Verdict verdict) {
+  constexpr std::array names{"ok", "fault", "invalid", "undecided"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+Report verify_case(const Schedule& schedule, const Checks& checks, const Costs& costs) {
+  Report report;
+  for (const Finding& finding : schedule.findings) report.findings.add(finding);
+  if (!schedule.program) return report;
+
+  auto analysis = std::make_unique<const Analysis>(*schedule.program, checks.runtime, costs);
+  apply_rules(*analysis, report.findings);
+  report.premises = check_assertions(*analysis, checks.assertions, report.findings);
+  if (schedule.obstacle.empty()) {
+    report.analysis = std::move(analysis);
+  } else if (report.verdict() == Verdict::ok) {
+    report.findings.add({.rule = Rule::deadlock,
+                         .message = schedule.obstacle,
+                         .hint = "no part of an overlap cell may need the result of another"});
+  }
+  return report;
+}
+
+Report verify(const Schedule& schedule, const Checks& checks, const Costs& costs) {
+  Report report = verify_case(schedule, checks, costs);
+  warn_of_unmet_premises(checks.assertions, report.premises, report.findings);
+  return report;
+}
+
+}  // namespace pipevet

@@ -1,0 +1,16 @@
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(pipevet_tests ${test_sources})
+target_link_libraries(pipevet_tests PRIVATE pipevet_library doctest::doctest nlohmann_json::nlohmann_json)
+target_compile_definitions(pipevet_tests PRIVATE
+  PIPEVET_ROOT="${PROJECT_SOURCE_DIR}" PIPEVET_BINARY="$<TARGET_FILE:pipevet>" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# The tests take far longer to compile than to run.
+target_compile_options(pipevet_tests PRIVATE -O1)
+add_dependencies(pipevet_tests pipevet)
+
+# One CTest entry for each file of tests.
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+foreach(file IN LISTS test_files)
+  string(REPLACE "_test.cpp" "" name ${file})
+  add_test(NAME ${name} COMMAND pipevet_tests --source-file=*/tests/${file})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()

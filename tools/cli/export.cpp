@@ -1,0 +1,30 @@
+#include "schedules/io/formats.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/text.h"
+
+namespace pipevet::cli {
+
+Verdict export_schedule(const Options& options) {
+  options.protect_input(options.output);
+  const Checks checks = options.checks();
+  const Schedule schedule = options.load();
+  const Report report = verify(schedule, checks);
+
+  // With --json, standard output is one object, so the text goes inside it.
+  const bool embedded = options.json && options.output == "-";
+  Output out = embedded ? Output() : Output(options.output);
+  const bool written = write_schedule(schedule, options.format, out);
+  if (written) out.commit();
+
+  if (options.json) {
+    print(report_json(schedule, report, std::nullopt,
+                      embedded && written ? std::optional(out.text()) : std::nullopt));
+  } else if (!report.findings.listed().empty()) {
+    note(report_text(schedule, report, checks, screen_of(stderr)));
+  }
+  if (!written) note("nothing was written, because there is no such program\n");
+  return report.verdict();
+}
+
+}  // namespace pipevet::cli

@@ -1,0 +1,100 @@
+#include "tools/cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "sim/describe.h"
+
+namespace pipevet::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+void add_place(Json& json, Place place) {
+  if (place.line != 0) json["line"] = place.line;
+  if (place.column != 0) json["column"] = place.column;
+}
+
+Json half_json(const std::optional<StageMicrobatch>& half) {
+  return half ? Json{{"stage", half->stage}, {"mb", half->mb}} : Json();
+}
+
+Json finding_json(const Finding& f) {
+  Json json{{"rule", name(f.rule)}, {"severity", name(f.severity)}, {"message", f.message}};
+  if (f.rank != none) json["rank"] = f.rank;
+  if (f.step != none) json["step"] = f.step;
+  add_place(json, f.place);
+  if (!f.details.empty()) json["details"] = f.details;
+  if (!f.hint.empty()) json["hint"] = f.hint;
+  if (f.forward || f.backward) {
+    json["forward"] = half_json(f.forward);
+    json["backward"] = half_json(f.backward);
+  }
+  if (f.factor) json["factor"] = *f.factor;
+  return json;
+}
+
+Json answer(Verdict verdict, const Findings& findings) {
+  Json json{{"verdict", name(verdict)}, {"findings", Json::array()}};
+  for (const Finding& finding : findings.listed()) json["findings"].push_back(finding_json(finding));
+  for (const auto& [kind, number] : findings.omitted()) {
+    json["omitted"].push_back(
+        {{"rule", name(kind.second)}, {"severity", name(kind.first)}, {"count", number}});
+  }
+  return json;
+}
+
+/// A transfer or a collective is placed at the launch of its sender, or of its lowest member.
+Json critical_json(const Analysis& analysis, Id node) {
+  const Graph& graph = analysis.graph;
+  Id step = node;
+  if (graph.is_transfer(node)) step = analysis.matching.transfers[graph.transfer_at(node)].from;
+  if (graph.is_meeting(node)) step = analysis.matching.meetings[graph.meeting_at(node)].steps.front();
+  return {{"name", describe::node(analysis, node)},
+          {"rank", analysis.program.rank_of(step)},
+          {"step", analysis.program.index_of(step)},
+          {"start", analysis.timeline.spans[node].start},
+          {"end", analysis.timeline.spans[node].end}};
+}
+
+void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
+  json["makespan"] = summary.makespan;
+  json["bubble"] = summary.bubble;
+  for (const RankSummary& rank : summary.ranks) {
+    json["ranks"].push_back(
+        {{"busy", rank.busy}, {"bubble", rank.bubble}, {"peak_activations", rank.peak_activations}});
+  }
+  Json& path = json["critical_path"] = Json::array();
+  for (const Id node : summary.critical_path) path.push_back(critical_json(analysis, node));
+}
+
+}  // namespace
+
+std::string report_json(const Schedule& schedule, const Report& report, const std::optional<Summary>& summary,
+                        const std::optional<std::string>& output) {
+  Json json = answer(report.verdict(), report.findings);
+  json["steps"] = schedule.program ? schedule.program->steps.size() : 0;
+  if (summary) add_summary(json, *report.analysis, *summary);
+  if (output) json["output"] = *output;
+  return dump(json);
+}
+
+std::string sweep_json(const SweepReport& report, const std::string& command) {
+  Json json = answer(report.verdict(), report.findings);
+  json["steps"] = report.steps;
+  json["sweep"] = {{"passed", report.passed}, {"failed", report.failed}, {"refused", report.refused}};
+  if (!command.empty()) json["sweep"]["command"] = command;
+  return dump(json);
+}
+
+std::string invalid_json(const InvalidInput& error) {
+  Json finding{{"rule", "invalid-input"}, {"severity", name(Severity::error)}, {"message", error.what()}};
+  if (!error.file().empty()) finding["file"] = error.file();
+  add_place(finding, error.place());
+  return dump({{"verdict", name(Verdict::invalid)}, {"findings", Json::array({finding})}});
+}
+
+}  // namespace pipevet::cli

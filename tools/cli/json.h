@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sim/summary.h"
+#include "sim/verify/sweep.h"
+
+/// The answers of `--json`, each one object on one line. Its keys are a promise: see docs/commands.md.
+namespace pipevet::cli {
+
+std::string report_json(const Schedule& schedule, const Report& report,
+                        const std::optional<Summary>& summary = {},
+                        const std::optional<std::string>& output = {});
+std::string sweep_json(const SweepReport& report, const std::string& command);
+std::string invalid_json(const InvalidInput& error);
+
+}  // namespace pipevet::cli

@@ -1,0 +1,109 @@
+// Declares the command line and turns what goes wrong into exit statuses.
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+#include "schedules/catalog.h"
+#include "schedules/text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/json.h"
+#include "tools/cli/text.h"
+
+namespace pipevet::cli {
+namespace {
+
+/// Adds a command with the flags that all of them share.
+CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const std::string& purpose,
+                      const std::string& example) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  command.footer(fmt::format("Example:\n  pipevet {} {}", name, example));
+  const auto flag = [&](const std::string& spelling, auto& target, const std::string& type,
+                        const std::string& help) {
+    return command.add_option(spelling, target, help)->type_name(type)->allow_extra_args(false);
+  };
+  command.add_option("file", o.file, "A program (JSON) or a PyTorch schedule (CSV); - is standard input")
+      ->type_name("FILE");
+  flag("--schedule", o.schedule, "NAME", "A built-in schedule: " + enumerate(schedule_names(), "or"));
+  flag("--pp", o.pp, "N", "Pipeline ranks");
+  flag("--vp", o.vp, "N", "Chunks on each rank (default: 2 where the schedule interleaves)");
+  flag("--microbatches", o.microbatches, "N", "Microbatches in one step");
+  flag("--set", o.settings, "KEY=VALUE", "One of the framework's options, under its own name");
+  flag("--lowering", o.lowering, "", "How passes get their sends and receives")
+      ->check(CLI::IsMember({"torch", "ideal"}));
+  flag("--runtime", o.runtime, "NAME", "torch-lazy, or torch-eager if init_process_group is given device_id");
+  flag("--assert", o.assertions, "EXPR", "Must hold on every compute step");
+  command.add_flag("--json", o.json, "Print one JSON object");
+  return command;
+}
+
+Verdict run(std::span<char*> arguments) {
+  Options options;
+  CLI::App app("Finds hangs, crossed tensors and bubbles in pipeline-parallel schedules.", "pipevet");
+  app.require_subcommand(0, 1);
+  app.footer("Exit status: 0 ok, 1 fault, 2 invalid input, 3 undecided.");
+
+  const CLI::App& checking = add_command(app, options, "check", "Verify a schedule, or a range of sizes",
+                                         "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64");
+  CLI::App& simulating =
+      add_command(app, options, "sim", "Verify a schedule, then time and draw it",
+                  "--schedule combined --pp 4 --microbatches 8 --cost F=1,B=2,FB=2.5 --trace t.json");
+  simulating.add_option("--cost", options.costs, "Times, such as F=1,B=2,p2p=0.1,B@last=3")
+      ->type_name("LIST")
+      ->allow_extra_args(false);
+  simulating.add_option("--trace", options.trace, "Write a trace for Perfetto")->type_name("FILE");
+  CLI::App& exporting = add_command(app, options, "export", "Write a schedule in another format",
+                                    "order.csv --to comms-csv -o lowered.csv");
+  exporting.add_option("--to", options.format, "The format")
+      ->type_name("")
+      ->required()
+      ->check(CLI::IsMember({"program", "order-csv", "comms-csv"}));
+  exporting.add_option("-o,--output", options.output, "Write here, not to standard output")
+      ->type_name("FILE");
+
+  try {
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return Verdict::ok;
+  } catch (const CLI::ParseError& error) {
+    throw InvalidInput(fmt::format("{}; see pipevet --help", error.what()));
+  }
+  if (checking.parsed()) return check(options);
+  if (simulating.parsed()) return sim(options);
+  if (exporting.parsed()) return export_schedule(options);
+  throw InvalidInput("name a command: check, sim or export; see pipevet --help");
+}
+
+Verdict refuse(const InvalidInput& error, std::span<char*> arguments) {
+  note(invalid_text(error, screen_of(stderr)));
+  // The flags may be what could not be read, so this one is looked for directly.
+  if (std::ranges::find(arguments, std::string_view("--json")) != arguments.end()) {
+    static_cast<void>(std::fputs(invalid_json(error).c_str(), stdout));
+  }
+  return Verdict::invalid;
+}
+
+}  // namespace
+}  // namespace pipevet::cli
+
+int main(int argc, char** argv) {
+  using pipevet::InvalidInput;
+  // A closed pipe or a file size limit becomes a failed write, which cleans up after itself.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  const std::span arguments(argv, static_cast<std::size_t>(argc));
+  try {
+    return static_cast<int>(pipevet::cli::run(arguments));
+  } catch (const InvalidInput& error) {
+    return static_cast<int>(pipevet::cli::refuse(error, arguments));
+  } catch (const std::bad_alloc&) {
+    return static_cast<int>(
+        pipevet::cli::refuse(InvalidInput("the input needs more memory than there is"), arguments));
+  } catch (const std::exception& error) {
+    return static_cast<int>(pipevet::cli::refuse(InvalidInput(error.what()), arguments));
+  }
+}

@@ -1,0 +1,175 @@
+#include "tools/cli/text.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "schedules/io/output.h"
+#include "schedules/text.h"
+
+namespace pipevet::cli {
+namespace {
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
+  return value == nullptr ? "" : value;
+}
+
+std::string styled(std::string_view text, std::string_view style, const Screen& screen) {
+  return screen.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
+}
+
+/// Names from a user's file must not drive the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return (c >= 0 && c < ' ' && c != '\n') || c == '\x7f'; }, '?');
+  return text;
+}
+
+std::string label(Severity severity, std::string_view rule, const Screen& screen) {
+  const std::string text =
+      rule.empty() ? fmt::format("{}:", name(severity)) : fmt::format("{}[{}]:", name(severity), rule);
+  return styled(text, severity == Severity::error ? "1;31" : "1;33", screen);
+}
+
+std::string prefix(const std::string& file, const Finding& f) {
+  if (!file.empty()) return printable(locate(file, f.place)) + ": ";
+  return f.step == none ? "" : fmt::format("rank {}, step {}: ", f.rank, f.step);
+}
+
+/// The first finding of a kind is told in full. Later ones leave out the lines that it already had.
+std::string findings_text(const Findings& findings, const std::string& file, const Screen& screen) {
+  std::string text;
+  const std::vector<Finding> listed = findings.listed();
+  const Finding* first = nullptr;
+  for (auto f = listed.begin(); f != listed.end(); ++f) {
+    const Findings::Kind kind{f->severity, f->rule};
+    const bool repeat = first != nullptr && f->rule != Rule::assertion;
+    text += fmt::format("{}{} {}\n", prefix(file, *f), label(f->severity, name(f->rule), screen),
+                        styled(printable(f->message), "1", screen));
+    for (const std::string& line : f->details) {
+      if (!repeat || std::ranges::find(first->details, line) == first->details.end())
+        text += "  " + printable(line) + "\n";
+    }
+    if (!f->hint.empty() && (!repeat || f->hint != first->hint)) {
+      text += fmt::format("  {} {}\n", styled("hint:", "36", screen), printable(f->hint));
+    }
+    if (first == nullptr) first = &*f;
+    if (const auto next = std::next(f);
+        next != listed.end() && Findings::Kind{next->severity, next->rule} == kind)
+      continue;
+    first = nullptr;
+    if (const auto more = findings.omitted().find(kind); more != findings.omitted().end()) {
+      text += fmt::format("and {}\n",
+                          plural(more->second, fmt::format("more {} {}", name(f->rule), name(f->severity))));
+    }
+  }
+  return text;
+}
+
+std::string tally(const Findings& findings, const Screen& screen) {
+  const std::uint64_t errors = findings.total(Severity::error);
+  const std::uint64_t warnings = findings.total(Severity::warning);
+  if (errors > 0)
+    return plural(errors, "error") + (warnings > 0 ? " and " + plural(warnings, "warning") : "");
+  return styled("ok:", "1;32", screen) + (warnings > 0 ? " " + plural(warnings, "warning") : " no faults");
+}
+
+std::string rank_table(const Summary& summary) {
+  constexpr std::size_t most = 64;
+  std::string text = "rank        busy  bubble  peak activations\n";
+  for (std::size_t rank = 0; rank < std::min(most, summary.ranks.size()); ++rank) {
+    const RankSummary& r = summary.ranks[rank];
+    text += fmt::format("{:>4}  {:>10.8g}  {:>5.1f}%  {:>16}\n", rank, r.busy, 100 * r.bubble,
+                        r.peak_activations);
+  }
+  return text;
+}
+
+std::string critical_text(const Analysis& analysis, const Summary& summary) {
+  std::vector<double> by_rank(summary.ranks.size());
+  double work = 0;
+  double communication = 0;
+  for (const Id node : summary.critical_path) {
+    const double length = analysis.timeline.spans[node].length();
+    (analysis.graph.is_step(node) ? work : communication) += length;
+    if (analysis.graph.is_step(node)) by_rank[analysis.program.rank_of(node)] += length;
+  }
+  const auto top = std::ranges::max_element(by_rank);
+  return fmt::format("critical path: {:.8g} computing ({:.8g} on rank {}), {:.8g} communicating\n", work,
+                     *top, top - by_rank.begin(), communication);
+}
+
+}  // namespace
+
+Screen screen_of(std::FILE* stream) {
+  Screen screen;
+  const int descriptor = fileno(stream);
+  winsize size{};
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg): the only way to ask.
+  if (ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) screen.width = size.ws_col;
+  screen.width = std::clamp<Id>(parse_number<Id>(environment("COLUMNS")).value_or(screen.width), 20, 1000);
+  screen.colour = isatty(descriptor) != 0 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  return screen;
+}
+
+void print(std::string_view text) {
+  Output out("-");
+  out.write(text);
+  out.commit();
+}
+
+void note(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
+
+std::string report_text(const Schedule& schedule, const Report& report, const Checks& checks,
+                        const Screen& screen) {
+  if (!schedule.program) {
+    return findings_text(report.findings, "", screen) + tally(report.findings, screen) +
+           " in the settings; there is no schedule to check\n";
+  }
+  const Program& program = *schedule.program;
+  return findings_text(report.findings, program.file, screen) +
+         fmt::format("{} in {} on {} ({})\n", tally(report.findings, screen),
+                     plural(program.steps.size(), "step"), plural(program.ranks.size(), "rank"),
+                     program.ideal ? "passes only" : "runtime " + to_string(checks.runtime));
+}
+
+std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen) {
+  if (!report.analysis) return {};
+  const Analysis& analysis = *report.analysis;
+  const std::string picture = draw_timeline(analysis, screen);
+  if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
+  return fmt::format(
+      "{}\n{}\n{}\n{}\n", picture, rank_table(*summary),
+      styled(fmt::format("makespan {:.10g}, bubble {:.1f}%", summary->makespan, 100 * summary->bubble), "1",
+             screen),
+      critical_text(analysis, *summary));
+}
+
+std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,
+                       const Screen& screen) {
+  std::string text = findings_text(report.findings, "", screen);
+  const Verdict verdict = report.verdict();
+  if (!command.empty()) {
+    const char* which = verdict == Verdict::ok ? "setting with a warning" : "setting";
+    text += fmt::format("the smallest {}:\n  {}\n", verdict == Verdict::fault ? "failing setting" : which,
+                        command);
+  }
+  const std::string checked = plural(report.passed + report.failed, "setting");
+  if (verdict == Verdict::undecided)
+    return text + fmt::format("undecided: the framework refuses all {}\n", plural(report.refused, "setting"));
+  text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
+                                 : fmt::format("faults in {} of {}", report.failed, checked);
+  if (report.refused > 0) text += fmt::format("; skipped {} that the framework refuses", report.refused);
+  return text + fmt::format(" (runtime {})\n", to_string(checks.runtime));
+}
+
+std::string invalid_text(const InvalidInput& error, const Screen& screen) {
+  const std::string where = error.file().empty() ? "pipevet" : locate(error.file(), error.place());
+  return fmt::format("{}: {} {}\n", printable(where), label(Severity::error, "", screen),
+                     printable(error.what()));
+}
+
+}  // namespace pipevet::cli

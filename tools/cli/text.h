@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "sim/summary.h"
+#include "sim/verify/sweep.h"
+#include "traces/terminal.h"
+
+/// The answers as people read them.
+namespace pipevet::cli {
+
+/// The stream's width, and whether it takes colour: a terminal does, unless NO_COLOR is set.
+Screen screen_of(std::FILE* stream);
+
+/// To standard output. Throws InvalidInput if that fails.
+void print(std::string_view text);
+/// To standard error.
+void note(std::string_view text);
+
+std::string report_text(const Schedule& schedule, const Report& report, const Checks& checks,
+                        const Screen& screen);
+/// The timeline and its figures.
+std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen);
+std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,
+                       const Screen& screen);
+std::string invalid_text(const InvalidInput& error, const Screen& screen);
+
+}  // namespace pipevet::cli

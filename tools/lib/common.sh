@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What the scripts in tools/ share. Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+say() { printf '\n== %s\n' "$*" >&2; }
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# Installs those of the given Debian packages that are missing. Only this ever uses sudo.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu, so these are taken to be installed: $*" >&2
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local as_root=()
+  if ((EUID == 0)); then
+    say "Installing ${missing[*]}"
+  else
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    say "Installing ${missing[*]} with sudo apt-get, which may ask for your password"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+need_build_packages() {
+  need_packages g++ cmake ninja-build libboost-graph-dev libcli11-dev libfmt-dev libsimdjson-dev \
+    nlohmann-json3-dev doctest-dev
+}
+
+# configure FOLDER [CMAKE OPTION]...
+configure() {
+  local folder=$1
+  shift
+  need_build_packages
+  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DPIPEVET_TESTS=ON \
+    -DPIPEVET_STRICT="${PIPEVET_STRICT:-OFF}" "$@" >/dev/null
+}
+
+# need_python NAME: makes build/venv/NAME hold tools/requirements/NAME.txt.
+need_python() {
+  local venv=build/venv/$1 wanted=tools/requirements/$1.txt
+  cmp -s "$wanted" "$venv/installed.txt" && return
+  need_packages python3 python3-venv
+  say "Installing $wanted into $venv"
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --requirement "$wanted" >&2
+  cp "$wanted" "$venv/installed.txt"
+}

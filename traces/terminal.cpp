@@ -1,0 +1,159 @@
+#include "traces/terminal.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+namespace pipevet {
+namespace {
+
+constexpr Id most_rows = 64;
+
+struct Look {
+  char letter;
+  std::string_view meaning;
+  std::array<int, 2> colours;  ///< Of the 256, for even and odd chunks. All take black text.
+};
+
+const Look& look_of(Op op) {
+  static constexpr std::array looks{Look{'F', "forward", {117, 33}},     Look{'B', "backward", {221, 208}},
+                                    Look{'I', "input grad", {217, 204}}, Look{'W', "weight grad", {151, 71}},
+                                    Look{'C', "combined", {183, 135}},   Look{'#', "other work", {250, 245}}};
+  return looks.at(std::min(static_cast<std::size_t>(op), looks.size() - 1));
+}
+
+std::string painted(std::string_view text, int colour) {
+  return fmt::format("\x1b[38;5;16;48;5;{}m{}\x1b[0m", colour, text);
+}
+
+class Drawing {
+ public:
+  Drawing(const Analysis& analysis, const Screen& screen)
+      : program_(analysis.program),
+        timeline_(analysis.timeline),
+        screen_(screen),
+        digits_(count(std::to_string(program_.ranks.size() - 1))),
+        margin_(digits_ + 6),
+        columns_(std::max(screen.width, margin_ + 1) - margin_) {}
+
+  std::string draw() {
+    std::string text;
+    const Id ranks = count(program_.ranks);
+    for (const Id rank : ids(std::min(ranks, most_rows)))
+      text += fmt::format("rank {:>{}} {}\n", rank, digits_, row(rank));
+    if (ranks > most_rows) text += fmt::format("{:{}}and {} more\n", "", margin_, ranks - most_rows);
+    const std::string end = fmt::format("{:g}", timeline_.makespan);
+    if (end.size() + 2 <= columns_) text += fmt::format("{:{}}0{:>{}}\n", "", margin_, end, columns_ - 1);
+    return text + legend();
+  }
+
+ private:
+  /// For each column, the step that runs at its middle.
+  std::vector<Id> sample(Id rank) const {
+    std::vector<Id> owners(columns_, none);
+    const double scale = columns_ / timeline_.makespan;
+    for (const Id step : program_.ranks[rank].steps) {
+      if (!is_work(program_.steps[step].op) || !timeline_.spans[step].ended()) continue;
+      const Span span = timeline_.spans[step];
+      const Id last = std::min(columns_, static_cast<Id>(std::lround(span.end * scale)));
+      for (auto column = static_cast<Id>(std::lround(span.start * scale)); column < last; ++column) {
+        if (owners[column] == none) owners[column] = step;
+      }
+    }
+    return owners;
+  }
+
+  std::string row(Id rank) {
+    const std::vector<Id> owners = sample(rank);
+    std::set<Id> stages;
+    for (const Id step : owners) {
+      if (step != none && is_pass(program_.steps[step].op)) stages.insert(lead(step).stage);
+    }
+    std::string text;
+    for (auto first = owners.begin(); first != owners.end();) {
+      const auto last = std::find_if(first, owners.end(), [&](Id step) { return step != *first; });
+      const auto width = static_cast<std::size_t>(last - first);
+      text += *first == none ? std::string(width, screen_.colour ? ' ' : '.') : cell(*first, width, stages);
+      first = last;
+    }
+    return text;
+  }
+
+  /// The pass that names a step. For an FB that is its forward.
+  const Pass& lead(Id step) const {
+    const Id forward = program_.forward_of(step);
+    return program_.passes[forward == none ? program_.backward_of(step) : forward];
+  }
+
+  /// Chunks alternate in shade, or without colour, in case.
+  std::string cell(Id step, std::size_t width, const std::set<Id>& stages) {
+    const Op op = program_.steps[step].op;
+    const Look& look = look_of(op);
+    used_.insert(&look);
+    if (!is_pass(op))
+      return screen_.colour ? painted(std::string(width, ' '), look.colours[0])
+                            : std::string(width, look.letter);
+
+    const auto odd =
+        static_cast<std::size_t>(std::distance(stages.begin(), stages.find(lead(step).stage)) % 2);
+    chunked_ = chunked_ || odd == 1;
+    const std::string mb = std::to_string(lead(step).mb);
+    const std::string both =
+        op == Op::FB ? fmt::format("{}/{}", mb, program_.passes[program_.backward_of(step)].mb) : mb;
+    const std::size_t room = screen_.colour ? width : width - 1;
+    // In colour only a gap parts two labels, so one that fills a wide cell is left out.
+    const auto fits = [&](const std::string& label) {
+      return label.size() + (screen_.colour && label.size() > 1 ? 1 : 0) <= room;
+    };
+    std::string label = fits(both) ? both : mb;
+    if (!fits(label) || crowded()) label.clear();
+    if (screen_.colour) return painted(fmt::format("{:{}}", label, width), look.colours.at(odd));
+    const char letter = odd == 1 ? static_cast<char>(look.letter - 'A' + 'a') : look.letter;
+    return fmt::format("{}{:-<{}}", letter, label, width - 1);
+  }
+
+  /// With more passes than columns, a label would name one pass of several.
+  bool crowded() const { return program_.passes.size() > program_.ranks.size() * columns_; }
+
+  std::string legend() const {
+    std::string text(margin_, ' ');
+    std::size_t used = 0;
+    const auto add = [&](const std::string& key, std::size_t key_width, std::string_view meaning) {
+      const std::size_t width = key_width + meaning.size();
+      if (width > columns_) return;
+      if (used > 0) text += used + 2 + width > columns_ ? "\n" + std::string(margin_, ' ') : "  ";
+      used = used > 0 && used + 2 + width <= columns_ ? used + 2 + width : width;
+      text += key + std::string(meaning);
+    };
+    for (const Look* look : used_) {
+      const std::string swatch =
+          painted(" ", look->colours[0]) + (chunked_ ? painted(" ", look->colours[1]) : "");
+      add((screen_.colour ? swatch : std::string(1, look->letter)) + " ", screen_.colour && chunked_ ? 3 : 2,
+          look->meaning);
+    }
+    if (!screen_.colour) add(". ", 2, "idle");
+    if (chunked_) add("", 0, screen_.colour ? "darker: odd chunk" : "lower case: odd chunk");
+    if (!crowded()) add("", 0, "number: microbatch");
+    return text + "\n";
+  }
+
+  const Program& program_;
+  const Timeline& timeline_;
+  const Screen& screen_;
+  Id digits_;
+  Id margin_;
+  Id columns_;
+  std::set<const Look*> used_;
+  bool chunked_ = false;
+};
+
+}  // namespace
+
+std::string draw_timeline(const Analysis& analysis, const Screen& screen) {
+  return analysis.timeline.makespan > 0 ? Drawing(analysis, screen).draw() : "";
+}
+
+}  // namespace pipevet
