@@ -38,20 +38,6 @@ std::optional<CollectiveKind> collective_named(std::string_view text) {
   return named<CollectiveKind>(collective_names, text);
 }
 
-Id Program::forward_of(Id step) const {
-  for (const Id pass : passes_of(step)) {
-    if (passes[pass].kind == Op::F) return pass;
-  }
-  return none;
-}
-
-Id Program::backward_of(Id step) const {
-  for (const Id pass : passes_of(step)) {
-    if (passes[pass].kind != Op::F) return pass;
-  }
-  return none;
-}
-
 Id Program::rank_of(Id step) const {
   return static_cast<Id>(&owner(ranks, &Rank::steps, step) - ranks.data());
 }

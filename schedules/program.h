@@ -177,6 +177,7 @@ struct Program {
   Strings request_names;  ///< By step; empty for one that is no launch or event.
   Strings buffer_names;
   Table<BufferUse> buffer_uses;
+  bool from_cells = false;  ///< Made from an order, and so with `buffer_uses`.
 
   /// The rows of `passes` that a step runs: two for FB, one for another pass, else none.
   Ids passes_of(Id step) const {
@@ -189,8 +190,16 @@ struct Program {
   Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
 
   /// The forward or the backward (B, I or W) that a step runs, or `none`.
-  Id forward_of(Id step) const;
-  Id backward_of(Id step) const;
+  Id forward_of(Id step) const {
+    const auto [op, stream, arg] = steps[step];
+    if (op == Op::FB) return passes[arg].kind == Op::F ? arg : arg + 1;
+    return op == Op::F ? arg : none;
+  }
+  Id backward_of(Id step) const {
+    const auto [op, stream, arg] = steps[step];
+    if (op == Op::FB) return passes[arg].kind == Op::F ? arg + 1 : arg;
+    return is_pass(op) && op != Op::F ? arg : none;
+  }
 
   Id rank_of(Id step) const;
   /// The step's position in its rank's list.

@@ -11,9 +11,26 @@ namespace pipevet {
 using Id = std::uint32_t;
 inline constexpr Id none = std::numeric_limits<Id>::max();
 
+void* allocate_table(std::size_t bytes);
+void free_table(void* memory, std::size_t bytes) noexcept;
+
+/// Asks for huge pages under large arrays. With small ones, page faults take a third of a run.
+template <class T>
+struct TableAllocator {
+  using value_type = T;
+
+  TableAllocator() = default;
+  template <class U>
+  explicit TableAllocator(const TableAllocator<U>& /*other*/) {}
+
+  T* allocate(std::size_t size) { return static_cast<T*>(allocate_table(size * sizeof(T))); }
+  void deallocate(T* memory, std::size_t size) noexcept { free_table(memory, size * sizeof(T)); }
+  bool operator==(const TableAllocator&) const = default;
+};
+
 /// A flat array whose length grows with the program.
 template <class T>
-using Table = std::vector<T>;
+using Table = std::vector<T, TableAllocator<T>>;
 
 /// The number of rows, which is also the id of the next. The limits keep it within 32 bits.
 template <class Rows>

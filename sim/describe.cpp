@@ -11,7 +11,7 @@ namespace {
 std::optional<Action> cell_of(const Analysis& analysis, Id row) {
   const Program& program = analysis.program;
   const Message& message = program.messages[row];
-  if (!program.buffer_uses.empty()) return Action::of(program.buffer_uses[message.buffer]);
+  if (program.from_cells) return Action::of(program.buffer_uses[message.buffer]);
 
   const Id transfer = analysis.matching.transfer_of[row];
   const Origin sent = analysis.flow.carried(transfer);
@@ -88,7 +88,7 @@ std::string product(const Product& product) {
 }
 
 std::string buffer(const Program& program, Id buffer) {
-  if (program.buffer_uses.empty()) return "buffer " + program.buffer_name(buffer);
+  if (!program.from_cells) return "buffer " + program.buffer_name(buffer);
   const auto [mb, stage, role] = program.buffer_uses[buffer];
   const bool input = role == BufferUse::forward_in || role == BufferUse::backward_in;
   const bool forward = role == BufferUse::forward_in || role == BufferUse::forward_out;
@@ -102,8 +102,10 @@ std::string queue(const Program& program, const Queue& queue) {
 
 std::string where(const Program& program, Id step) {
   const Place place = program.place_of(step);
-  if (place.line == 0) return fmt::format("step {}", program.index_of(step));
-  return locate(program.file.substr(program.file.rfind('/') + 1), place);
+  const bool is_cell = place.column != 0 && program.from_cells;
+  if (is_cell) return locate(program.file.substr(program.file.rfind('/') + 1), place);
+  if (place.line > 1) return fmt::format("step {}, line {}", program.index_of(step), place.line);
+  return fmt::format("step {}", program.index_of(step));
 }
 
 std::string cite(const Analysis& analysis, Id step) {

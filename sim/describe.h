@@ -22,7 +22,7 @@ std::string buffer(const Program& program, Id buffer);
 /// "pp with rank 1", or the communicator's name alone for its own queue.
 std::string queue(const Program& program, const Queue& queue);
 
-/// "schedule.csv:1:3", or "step 12" where there is no file.
+/// "schedule.csv:1:3" for a cell, or else "step 12", with its line if the file has several.
 std::string where(const Program& program, Id step);
 /// A step and where it is.
 std::string cite(const Analysis& analysis, Id step);

@@ -100,23 +100,30 @@ class Drawing {
     const auto odd =
         static_cast<std::size_t>(std::distance(stages.begin(), stages.find(lead(step).stage)) % 2);
     chunked_ = chunked_ || odd == 1;
-    const std::string mb = std::to_string(lead(step).mb);
-    const std::string both =
-        op == Op::FB ? fmt::format("{}/{}", mb, program_.passes[program_.backward_of(step)].mb) : mb;
-    const std::size_t room = screen_.colour ? width : width - 1;
-    // In colour only a gap parts two labels, so one that fills a wide cell is left out.
-    const auto fits = [&](const std::string& label) {
-      return label.size() + (screen_.colour && label.size() > 1 ? 1 : 0) <= room;
-    };
-    std::string label = fits(both) ? both : mb;
-    if (!fits(label) || crowded()) label.clear();
+    const std::string label = label_of(step, screen_.colour ? width : width - 1);
     if (screen_.colour) return painted(fmt::format("{:{}}", label, width), look.colours.at(odd));
     const char letter = odd == 1 ? static_cast<char>(look.letter - 'A' + 'a') : look.letter;
-    return fmt::format("{}{:-<{}}", letter, label, width - 1);
+    return labelled_ ? fmt::format("{}{:-<{}}", letter, label, width - 1) : std::string(width, letter);
   }
 
-  /// With more passes than columns, a label would name one pass of several.
-  bool crowded() const { return program_.passes.size() > program_.ranks.size() * columns_; }
+  /// The microbatch, and for an FB also its backward's, as far as there is room.
+  std::string label_of(Id step, std::size_t room) const {
+    std::string label = std::to_string(lead(step).mb);
+    if (!labelled_ || label.size() > room) return {};
+    if (program_.steps[step].op != Op::FB) return label;
+    const std::string both = fmt::format("{}/{}", label, program_.passes[program_.backward_of(step)].mb);
+    return both.size() <= room ? both : label;
+  }
+
+  /// Labels go on all passes or on none, since a few among many would only be noise.
+  bool labels_fit() const {
+    const std::size_t needed = std::to_string(program_.microbatches - 1).size() + (screen_.colour ? 0 : 1);
+    return !program_.passes.empty() && std::ranges::all_of(program_.passes, [&](const Pass& pass) {
+      const Span span = timeline_.spans[pass.step];
+      return !span.ended() || span.length() == 0 ||
+             span.length() * columns_ >= timeline_.makespan * static_cast<double>(needed);
+    });
+  }
 
   std::string legend() const {
     std::string text(margin_, ' ');
@@ -136,7 +143,7 @@ class Drawing {
     }
     if (!screen_.colour) add(". ", 2, "idle");
     if (chunked_) add("", 0, screen_.colour ? "darker: odd chunk" : "lower case: odd chunk");
-    if (!crowded()) add("", 0, "number: microbatch");
+    if (labelled_) add("", 0, "number: microbatch");
     return text + "\n";
   }
 
@@ -146,6 +153,7 @@ class Drawing {
   Id digits_;
   Id margin_;
   Id columns_;
+  bool labelled_ = labels_fit();
   std::set<const Look*> used_;
   bool chunked_ = false;
 };

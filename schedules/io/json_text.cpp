@@ -81,7 +81,10 @@ Id JsonText::index(Value value, std::string_view what) {
   return static_cast<Id>(number);
 }
 
-bool JsonText::is_null(Value value) { return trim(value.raw_json_token()) == "null"; }
+bool JsonText::is_null(Value value) {
+  const std::string_view token = value.raw_json_token();
+  return token.starts_with('n') && trim(token) == "null";
+}
 
 std::string JsonText::verbatim(Value value) {
   const std::string_view raw = simdjson::to_json_string(value);

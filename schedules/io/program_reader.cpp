@@ -7,11 +7,12 @@
 #include <array>
 #include <bit>
 #include <map>
-#include <unordered_map>
+#include <utility>
 
 #include "schedules/builder.h"
 #include "schedules/io/formats.h"
 #include "schedules/io/json_text.h"
+#include "schedules/io/name_index.h"
 #include "schedules/limits.h"
 #include "schedules/validate.h"
 
@@ -54,6 +55,22 @@ constexpr auto key_names = std::to_array<std::string_view>({
     "mb",   "in",   "out",   "buffer",  "stream", "forward", "backward", "kind", "origin",
     "root", "name", "reads", "writes",  "shape",  "strides", "dtype",
 });
+
+/// Every key fits a word, and words compare much faster than strings.
+constexpr std::uint64_t packed(std::string_view key) {
+  std::uint64_t word = 0;
+  for (const char c : key) word = (word << 8U) | static_cast<unsigned char>(c);
+  return key.size() <= sizeof word && !key.starts_with('\0') ? word : 0;
+}
+
+Key key_named(std::string_view text) {
+  static constexpr auto words = [] {
+    std::array<std::uint64_t, key_names.size()> all{};
+    std::ranges::transform(key_names, all.begin(), packed);
+    return all;
+  }();
+  return static_cast<Key>(std::ranges::find(words, packed(text)) - words.begin());
+}
 
 /// A set of keys, a bit each.
 using Keys = std::uint32_t;
@@ -196,7 +213,7 @@ class ProgramReader {
     builder_.use_stream(f.stream);
     const Id step = build(*op, f);
     const bool named = is_launch(*op) || op == Op::record;
-    if (named && !requests_.emplace(f.id, step).second) {
+    if (named && std::exchange(requests_[f.id], step) != none) {
       json_.fail(f.place, fmt::format("rank {} uses the id {} twice", program_.ranks.size(), quote(f.id)));
     }
     program_.request_names.push_back(named ? f.id : "");
@@ -221,8 +238,7 @@ class ProgramReader {
       }
       case Op::kernel: kernel_.name = f.name; return builder_.kernel(std::move(kernel_));
       case Op::wait: {
-        const auto found = requests_.find(f.id);
-        if (found != requests_.end()) return builder_.step(op, found->second);
+        if (const Id awaited = requests_[f.id]; awaited != none) return builder_.step(op, awaited);
         json_.fail(f.place, fmt::format("rank {} waits for {} before it has issued it", program_.ranks.size(),
                                         quote(f.id)));
       }
@@ -258,7 +274,7 @@ class ProgramReader {
     Fields f{json_.place_of(object)};
     Keys given = 0;
     json_.fields(object, what, [&](std::string_view text, Value value) {
-      const auto key = static_cast<Key>(std::ranges::find(key_names, text) - key_names.begin());
+      const auto key = key_named(text);
       const bool misplaced = !is_step && (keys(key) & keys(Key::ops, Key::forward, Key::backward)) != 0;
       if (key == Key::unknown || misplaced) return skip(text, value);
       if ((given & keys(key)) != 0)
@@ -328,12 +344,12 @@ class ProgramReader {
 
   Id buffer(Value value, std::string_view what) {
     const std::string_view name = json_.string(value, what);
-    const auto [entry, is_new] = buffers_.try_emplace(name);
-    if (is_new) {
-      entry->second = builder_.new_buffer();
+    Id& id = buffers_[name];
+    if (id == none) {
+      id = builder_.new_buffer();
       program_.buffer_names.push_back(name);
     }
-    return entry->second;
+    return id;
   }
 
   std::vector<Id> buffers(Value list, std::string_view what) {
@@ -343,12 +359,13 @@ class ProgramReader {
   }
 
   Id comm(std::string_view name, Place place) {
-    const auto [entry, is_new] = comms_.try_emplace(name, count(program_.comms));
-    if (is_new) {
-      limits::communicators.check(comms_.size(), json_.file(), place);
+    Id& id = comms_[name];
+    if (id == none) {
+      id = count(program_.comms);
+      limits::communicators.check(id + 1, json_.file(), place);
       program_.comms.push_back({std::string(name)});
     }
-    return entry->second;
+    return id;
   }
 
   Id stream(std::string_view name, Place place) {
@@ -389,11 +406,11 @@ class ProgramReader {
   Builder builder_{program_};
   std::vector<Finding> findings_;
   std::vector<std::string_view> ignored_;
-  std::unordered_map<std::string_view, Id> comms_;
+  NameIndex comms_;
   std::map<TensorType, Id> tensors_;
   // The names of the current rank.
-  std::unordered_map<std::string_view, Id> buffers_;
-  std::unordered_map<std::string_view, Id> requests_;
+  NameIndex buffers_;
+  NameIndex requests_;
   // The lists and parts of the current step.
   std::vector<Message> messages_;
   Pass forward_, backward_;

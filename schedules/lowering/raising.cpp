@@ -20,7 +20,7 @@ namespace {
 
 /// What each buffer is for, going by the passes that read and write it.
 std::vector<std::optional<BufferUse>> buffer_uses(const Program& program) {
-  if (!program.buffer_uses.empty()) return {program.buffer_uses.begin(), program.buffer_uses.end()};
+  if (program.from_cells) return {program.buffer_uses.begin(), program.buffer_uses.end()};
   std::vector<std::optional<BufferUse>> uses(program.buffer_count());
   for (const Pass& pass : program.passes) {
     const auto stage = static_cast<std::uint16_t>(pass.stage);
@@ -137,7 +137,7 @@ void require_same(const Program& program, const Program& copy) {
 
 /// A program that leaves its reductions unsaid has them at its end. A CSV must spell them out.
 void spell_out_reduces(const Program& program, const std::vector<Id>& placement, Order& order) {
-  if (!program.buffer_uses.empty()) return;  // Made from cells, and so as explicit as it was written.
+  if (program.from_cells) return;  // Made from cells, and so as explicit as it was written.
   if (std::ranges::find(program.steps, Op::reduce_grad, &Step::op) != program.steps.end()) return;
   for (const Id stage : ids(program.stages)) {
     if (placement[stage] != none)

@@ -28,6 +28,7 @@ class StepWriter {
     program.ideal = placement.empty();
     program.placement = placement;
     program.file = order.file;
+    program.from_cells = true;
     program.comms = {{"pp"}};
     reserve();
     for (rank_ = 0; rank_ < order.rows.size(); ++rank_) write_row(order.rows[rank_]);

@@ -81,6 +81,8 @@ double CostTable::step(const Program& program, Id step) const {
   const auto [op, stream, arg] = program.steps[step];
   if (op == Op::kernel) return price(general_, op);
   if (!is_pass(op)) return price(by_stage_[arg], op);
+  // In time order the next pass of this rank is far off, so its row would have left the cache.
+  if (arg + 4 < program.passes.size()) __builtin_prefetch(&program.passes[arg + 4]);
   if (op == Op::FB) {
     const double fused = price(by_stage_[program.passes[program.forward_of(step)].stage], op);
     if (fused >= 0) return fused;

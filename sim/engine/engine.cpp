@@ -1,5 +1,6 @@
 #include "sim/engine/engine.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 #include <utility>
@@ -17,9 +18,7 @@ class Engine {
   }
 
   Timeline run() && {
-    for (const Id node : ids(graph_.size())) {
-      for (const Id next : graph_.successors(node)) ++unmet(next);
-    }
+    for (const Id node : graph_.all_successors()) ++unmet(node);
     for (const Id node : ids(graph_.size())) {
       if (unmet(node) == 0) start(node, none);
     }
@@ -50,6 +49,13 @@ class Engine {
   }
 
   void start(Id node, Id cause) {
+    // Time order hops between ranks, and so between more places in memory than the processor follows
+    // by itself. Within a rank it moves forwards.
+    const Id ahead = std::min(node + 12, graph_.size() - 1);
+    __builtin_prefetch(&timeline_.spans[ahead], 1);
+    __builtin_prefetch(&timeline_.causes[ahead], 1);
+    graph_.prefetch(ahead);
+    if (graph_.is_step(ahead)) __builtin_prefetch(&program_.steps[ahead]);
     const double end = now_ + duration(node);
     timeline_.spans[node] = {now_, end};
     timeline_.causes[node] = cause;

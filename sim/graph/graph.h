@@ -21,9 +21,9 @@ class Graph {
     return std::span(targets_).subspan(offsets_[node], offsets_[node + 1] - offsets_[node]);
   }
 
-  Ids steps() const { return ids(first_transfer_); }
-  Ids transfers() const { return ids(first_transfer_, first_meeting_); }
-  Ids meetings() const { return ids(first_meeting_, first_join_); }
+  /// The far end of every edge.
+  std::span<const Id> all_successors() const { return targets_; }
+  void prefetch(Id node) const { __builtin_prefetch(successors(node).data()); }
 
   bool is_step(Id node) const { return node < first_transfer_; }
   bool is_transfer(Id node) const { return node >= first_transfer_ && node < first_meeting_; }

@@ -71,9 +71,4 @@ bool LocalOrder::ends_before(Id a, Id b) const {
   });
 }
 
-bool LocalOrder::is_awaited(Id step) const {
-  const auto waits = std::span(covers_).subspan(cover_offset(program_.steps[step].arg), streams_);
-  return step < last_sync_.back() || std::ranges::any_of(waits, [](Id wait) { return wait != none; });
-}
-
 }  // namespace pipevet

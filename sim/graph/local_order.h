@@ -22,8 +22,6 @@ class LocalOrder {
 
   /// Whether step `a` is sure to have ended when step `b` starts. Both are on the loaded rank.
   bool ends_before(Id a, Id b) const;
-  /// Whether a wait or a sync ever covers the launch at this step.
-  bool is_awaited(Id step) const;
 
  private:
   std::span<Id> clock(Id step) { return std::span(clocks_).subspan(offset(step), streams_); }

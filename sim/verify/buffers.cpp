@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "schedules/order.h"
 #include "schedules/text.h"
 #include "sim/describe.h"
 #include "sim/graph/accesses.h"
@@ -114,13 +115,18 @@ class BufferCheck {
     return reported || listed_twice ? none : s.writer;
   }
 
+  /// Only a wait of its own, or a sync, counts: the order of a queue is NCCL's and not every backend's.
   void check_all_awaited() {
+    const Id first_step = *view_.steps().begin();
+    std::vector<bool> awaited(view_.steps().size());
     Id first = none;
     Id number = 0;
-    for (const Id launch : program_.ranks[view_.rank].launches) {
-      const Id step = program_.launches[launch].step;
-      if (view_.order.is_awaited(step)) continue;
-      first = std::min(first, step);
+    for (const Id id : std::views::reverse(view_.steps())) {
+      const Step& step = program_.steps[id];
+      if (step.op == Op::sync) break;
+      if (step.op == Op::wait) awaited[step.arg - first_step] = true;
+      if (!is_launch(step.op) || awaited[id - first_step]) continue;
+      first = id;
       ++number;
     }
     if (number == 0) return;
@@ -144,9 +150,14 @@ class BufferCheck {
     findings_.error(Rule::wrong_tensor, program_, step, [&](Finding& f) {
       f.message = fmt::format("{} reads {} before anything on rank {} has written it", name(step),
                               name_of(buffer), view_.rank);
-      f.hint = is_pass(program_.steps[step].op) ? "receive or compute it first" : "compute it first";
-      if (program_.buffer_uses.empty())
-        f.hint += ", or list it under `inputs` if it holds a value from the start";
+      f.hint = "fill it first, or list it under `inputs` if it holds a value from the start";
+      if (!program_.from_cells) return;
+      const Action mover = Action::of(program_.buffer_uses[buffer]);
+      const Pass maker{mover.kind == Action::SEND_F ? Op::F : Op::B, mover.stage, mover.mb};
+      const std::string filler = mover.is_receive() ? to_string(mover) : describe::pass(maker);
+      f.message = fmt::format("{} has no {} before it, so it reads a buffer that nothing has written",
+                              name(step), filler);
+      f.hint = fmt::format("put {} before {}", filler, name(step));
     });
   }
 

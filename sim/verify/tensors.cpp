@@ -103,7 +103,7 @@ void explain_transfer(const Analysis& analysis, const Pass& pass, Id id, Finding
   f.details = {line(sender, sent, transfer.from), line(receiver, received, transfer.to),
                "NCCL pairs them by order alone, so this trains on wrong data with no error."};
   // The wait before a CSV's pass is implied, so the receive is the cell to look at.
-  if (!program.buffer_uses.empty()) f.place = program.place_of(transfer.to);
+  if (program.from_cells) f.place = program.place_of(transfer.to);
 
   const auto wanted = wanted_by(program, pass);
   if (!wanted) return;
@@ -115,9 +115,13 @@ void explain_transfer(const Analysis& analysis, const Pass& pass, Id id, Finding
   } else if (channel.sends != channel.receives) {
     f.hint = "this channel's sends and receives differ in number; mend that first";
   } else {
-    f.hint =
-        fmt::format("post {} {} {}", describe::message(analysis, analysis.matching.transfers[*right].send),
-                    *right > id ? "before" : "after", sent);
+    const Transfer& other = analysis.matching.transfers[*right];
+    const char* const order = *right > id ? "before" : "after";
+    // A send cannot move ahead of the pass that computes its tensor, but the receives can change places.
+    const bool computed = program.passes[analysis.flow.carried(*right).row].step < transfer.from;
+    f.hint = computed
+                 ? fmt::format("post {} {} {}", describe::message(analysis, other.send), order, sent)
+                 : fmt::format("post {} {} {}", describe::message(analysis, other.receive), order, received);
   }
 }
 

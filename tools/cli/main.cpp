@@ -32,9 +32,10 @@ CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const 
   flag("--vp", o.vp, "N", "Chunks on each rank (default: 2 where the schedule interleaves)");
   flag("--microbatches", o.microbatches, "N", "Microbatches in one step");
   flag("--set", o.settings, "KEY=VALUE", "One of the framework's options, under its own name");
-  flag("--lowering", o.lowering, "", "How passes get their sends and receives")
-      ->check(CLI::IsMember({"torch", "ideal"}));
-  flag("--runtime", o.runtime, "NAME", "torch-lazy, or torch-eager if init_process_group is given device_id");
+  flag("--lowering", o.lowering, "NAME", "How an order gets its communication: torch (default) or ideal")
+      ->check(CLI::IsMember({"torch", "ideal"}).description(""));
+  flag("--runtime", o.runtime, "NAME",
+       "torch-lazy (default), or torch-eager if init_process_group is given device_id");
   flag("--assert", o.assertions, "EXPR", "Must hold on every compute step");
   command.add_flag("--json", o.json, "Print one JSON object");
   return command;
@@ -57,10 +58,9 @@ Verdict run(std::span<char*> arguments) {
   simulating.add_option("--trace", options.trace, "Write a trace for Perfetto")->type_name("FILE");
   CLI::App& exporting = add_command(app, options, "export", "Write a schedule in another format",
                                     "order.csv --to comms-csv -o lowered.csv");
-  exporting.add_option("--to", options.format, "The format")
-      ->type_name("")
-      ->required()
-      ->check(CLI::IsMember({"program", "order-csv", "comms-csv"}));
+  exporting.add_option("--to", options.format, "program, order-csv or comms-csv")
+      ->type_name("FORMAT")
+      ->required();
   exporting.add_option("-o,--output", options.output, "Write here, not to standard output")
       ->type_name("FILE");
 

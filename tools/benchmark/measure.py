@@ -1,0 +1,122 @@
+"""Measures pipevet beside its peers in one run, and prints a Markdown table. tools/bench starts it."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+PIPEVET = "build/pipevet"
+READER = "build/time_reading"
+MIB = 2**20
+
+
+@dataclass
+class Usage:
+    seconds: float
+    """User and system time of the whole process."""
+    peak_bytes: int
+
+
+@dataclass
+class Row:
+    what: str
+    evidence: str
+    figure: float
+    target: float
+    at_least: bool
+
+    @property
+    def met(self) -> bool:
+        return self.figure >= self.target if self.at_least else self.figure <= self.target
+
+    def __str__(self) -> str:
+        target = f"{'at least' if self.at_least else 'at most'} {self.target:g}"
+        figure = f"{self.figure:.0f}" if self.figure >= 20 else f"{self.figure:.2f}"
+        return f"| {self.what} | {self.evidence} | {figure} | {target}{'' if self.met else ': MISSED'} |"
+
+
+def run_once(command: list[str]) -> Usage:
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        sys.exit(f"{' '.join(command)} exited with {process.returncode}")
+    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def measure(command: list[str], runs: int = 11) -> Usage:
+    """The median time and the largest memory."""
+    samples = [run_once(command) for _ in range(runs)]
+    return Usage(statistics.median(s.seconds for s in samples), max(s.peak_bytes for s in samples))
+
+
+def interleaved(pp: int, microbatches: int) -> list[str]:
+    return f"--schedule torch-interleaved --pp {pp} --vp 4 --microbatches {microbatches}".split()
+
+
+def against_pytorch(pp: int, microbatches: int, target: float) -> Row:
+    peer = [
+        sys.executable,
+        "-B",
+        str(Path(__file__).with_name("torch_peer.py")),
+        str(pp),
+        "4",
+        str(microbatches),
+    ]
+    theirs = sum(json.loads(subprocess.check_output(peer)).values())
+    ours = measure([PIPEVET, "sim", *interleaved(pp, microbatches)]).seconds
+    what = f"times faster than PyTorch, pp {pp}, {microbatches} microbatches"
+    return Row(what, f"{ours * 1000:.0f} ms against {theirs:.1f} s", theirs / ours, target, at_least=True)
+
+
+def scaling() -> Iterator[Row]:
+    flags = interleaved(32, 512)
+    steps = json.loads(subprocess.check_output([PIPEVET, "check", *flags, "--json"]))["steps"]
+    one = measure([PIPEVET, "sim", *flags])
+    ten = measure([PIPEVET, "sim", *interleaved(32, 5120)])
+    times = f"{ten.seconds * 1000:.0f} ms against {one.seconds * 1000:.0f} ms"
+    sizes = f"{ten.peak_bytes / MIB:.0f} MiB against {one.peak_bytes / MIB:.0f} MiB"
+    yield Row("time for ten times the microbatches", times, ten.seconds / one.seconds, 13, at_least=False)
+    yield Row(
+        "memory for ten times the microbatches", sizes, ten.peak_bytes / one.peak_bytes, 11, at_least=False
+    )
+    evidence = f"{one.peak_bytes / MIB:.0f} MiB for {steps:,} steps"
+    yield Row("bytes a step", evidence, one.peak_bytes / steps, 120, at_least=False)
+
+
+def reading() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "program.json"
+        subprocess.run([PIPEVET, "export", *interleaved(32, 512), "--to", "program", "-o", path], check=True)
+        size = path.stat().st_size
+        dom = measure([READER, "dom", str(path)], runs=5)
+        ours = measure([READER, "pipevet", str(path)], runs=5)
+    times = f"{ours.seconds * 1000:.0f} ms against {dom.seconds * 1000:.0f} ms"
+    sizes = f"{ours.peak_bytes / MIB:.0f} MiB for {size / MIB:.0f} MiB"
+    yield Row("reading JSON: time over a DOM parse's", times, ours.seconds / dom.seconds, 0.5, at_least=False)
+    yield Row("reading JSON: memory over the file's size", sizes, ours.peak_bytes / size, 4, at_least=False)
+
+
+def rows() -> Iterator[Row]:
+    yield against_pytorch(32, 512, target=80)
+    yield against_pytorch(64, 1024, target=120)
+    yield from scaling()
+    yield from reading()
+
+
+def main() -> int:
+    print("| what | measured | figure | target |\n|---|---|---|---|", flush=True)
+    missed = False
+    for row in rows():
+        print(row, flush=True)
+        missed |= not row.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
