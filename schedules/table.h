@@ -40,7 +40,7 @@ Id count(const Rows& rows) {
 
 /// The ids from `first` up to, and not including, `last`.
 using Ids = std::ranges::iota_view<Id, Id>;
-inline Ids ids(Id first, Id last) { return Ids(first, last); }
+inline Ids ids(Id first, Id last) { return Ids{first, last}; }
 inline Ids ids(Id last) { return ids(0, last); }
 
 }  // namespace pipevet

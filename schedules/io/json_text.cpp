@@ -128,9 +128,10 @@ void JsonText::fail(Place place, const std::string& cause) {
 void JsonText::fail_on_syntax() { fail({1}, "this is not JSON"); }
 
 void JsonText::fail_on_type(Value value, std::string_view what, std::string_view expected) {
-  std::string_view found = trim(value.raw_json_token());
-  fail(place_of(value), fmt::format("`{}` must be {}, not {}", what, expected,
-                                    found == "[" ? "a list" : (found == "{" ? "an object" : quote(found))));
+  const std::string_view token = trim(value.raw_json_token());
+  std::string found = quote(token);
+  if (token == "[" || token == "{") found = token == "[" ? "a list" : "an object";
+  fail(place_of(value), fmt::format("`{}` must be {}, not {}", what, expected, found));
 }
 
 }  // namespace pipevet

@@ -203,7 +203,9 @@ class ProgramReader {
   void read_step(Value value) {
     messages_.clear();
     kernel_ = {};
-    const Fields f = gather(value, "a step", true);
+    const Fields f = gather(value, "a step", [&](Key key, std::string_view text, Value part) {
+      return read_part(key, text, part);
+    });
     limits::steps.check(program_.steps.size() + 1, json_.file(), f.place);
     if ((f.seen & keys(Key::op)) == 0) json_.fail(f.place, "the step has no `op`");
     const auto op = op_named(f.op);
@@ -250,7 +252,7 @@ class ProgramReader {
   }
 
   Pass read_half(Value value, std::string_view half) {
-    const Fields f = gather(value, half, false);
+    const Fields f = gather(value, half);
     check(f, pass_signature, keys(Key::op), half);
     const bool forward = half == "forward";
     const Op usual = forward ? Op::F : Op::B;
@@ -262,32 +264,46 @@ class ProgramReader {
   }
 
   void read_message(Value value) {
-    const Fields f = gather(value, "a p2p op", false);
+    const Fields f = gather(value, "a p2p op");
     constexpr Keys direction = keys(Key::send, Key::recv);
     check(f, {keys(Key::peer), tensor_keys}, direction, "p2p op");
     if (std::popcount(f.seen & direction) != 1) json_.fail(f.place, "a p2p op has either `send` or `recv`");
     messages_.push_back({(f.seen & keys(Key::send)) != 0, f.buffer, f.peer, take_tensor(f)});
   }
 
-  /// Reads an object. Its lists and parts go to this reader's members; only a step may have parts.
-  Fields gather(Value object, std::string_view what, bool is_step) {
+  /// Reads a field of a step that holds objects of its own. Returns false for any other.
+  bool read_part(Key key, std::string_view text, Value value) {
+    switch (key) {
+      case Key::ops: json_.elements(value, text, [&](Value op) { read_message(op); }); return true;
+      case Key::forward: forward_ = read_half(value, text); return true;
+      case Key::backward: backward_ = read_half(value, text); return true;
+      default: return false;
+    }
+  }
+
+  Fields gather(Value object, std::string_view what) {
+    return gather(object, what, [](Key, std::string_view, Value) { return false; });
+  }
+
+  /// Reads an object. Its lists and parts go to this reader's members.
+  template <class ReadPart>
+  Fields gather(Value object, std::string_view what, ReadPart read_other) {
     Fields f{json_.place_of(object)};
     Keys given = 0;
     json_.fields(object, what, [&](std::string_view text, Value value) {
-      const auto key = key_named(text);
-      const bool misplaced = !is_step && (keys(key) & keys(Key::ops, Key::forward, Key::backward)) != 0;
-      if (key == Key::unknown || misplaced) return skip(text, value);
+      const Key key = key_named(text);
+      if (key == Key::unknown) return skip(text, value);
       if ((given & keys(key)) != 0)
         json_.fail(json_.place_of(value), fmt::format("`{}` is given twice", text));
       given |= keys(key);
       if (JsonText::is_null(value)) return;
       f.seen |= keys(key);
-      read_field(key, text, value, f);
+      if (!read_field(key, text, value, f) && !read_other(key, text, value)) skip(text, value);
     });
     return f;
   }
 
-  void read_field(Key key, std::string_view text, Value value, Fields& f) {
+  bool read_field(Key key, std::string_view text, Value value, Fields& f) {
     switch (key) {
       case Key::op: f.op = json_.string(value, text); break;
       case Key::id: f.id = json_.string(value, text); break;
@@ -306,16 +322,14 @@ class ProgramReader {
       case Key::send:
       case Key::recv:
       case Key::buffer: f.buffer = buffer(value, text); break;
-      case Key::ops: json_.elements(value, text, [&](Value op) { read_message(op); }); break;
-      case Key::forward: forward_ = read_half(value, text); break;
-      case Key::backward: backward_ = read_half(value, text); break;
       case Key::reads: kernel_.reads = buffers(value, text); break;
       case Key::writes: kernel_.writes = buffers(value, text); break;
       case Key::shape: shape_ = dimensions(value, text); break;
       case Key::strides: strides_ = dimensions(value, text); break;
       case Key::dtype: dtype_ = json_.string(value, text); break;
-      case Key::unknown: break;
+      default: return false;
     }
+    return true;
   }
 
   void check(const Fields& f, Signature signature, Keys also, std::string_view what) {

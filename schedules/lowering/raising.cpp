@@ -101,18 +101,43 @@ class Cursor {
   std::map<Id, Id> waited_;
 };
 
+/// Pairs the buffers of two programs one to one, as they turn up.
+class BufferPairs {
+ public:
+  BufferPairs(const Program& a, const Program& b)
+      : of_a_(a.buffer_count(), none), of_b_(b.buffer_count(), none) {}
+
+  bool same(Id a, Id b) {
+    if (a == none || b == none) return a == b;
+    if (of_a_[a] == none && of_b_[b] == none) {
+      of_a_[a] = b;
+      of_b_[b] = a;
+    }
+    return of_a_[a] == b;
+  }
+
+ private:
+  std::vector<Id> of_a_;
+  std::vector<Id> of_b_;
+};
+
+void require_same_step(const Program& program, const Program& copy, Id step, BufferPairs& buffers) {
+  for (const Id pass : program.passes_of(step)) {
+    const Pass& a = program.passes[pass];
+    const Pass& b = copy.passes[pass];
+    if (!buffers.same(a.in, b.in) || !buffers.same(a.out, b.out))
+      refuse(program, step, "PyTorch would give it other buffers");
+  }
+  if (program.steps[step].op != Op::p2p) return;
+  const Message& a = program.messages[program.launch_of(step).row];
+  const Message& b = copy.messages[program.launch_of(step).row];
+  if (a.peer != b.peer || !buffers.same(a.buffer, b.buffer))
+    refuse(program, step, "PyTorch would give it another peer or buffer");
+}
+
 /// Requires that two programs with the same cells have the same peers, buffers and waits.
 void require_same(const Program& program, const Program& copy) {
-  std::vector<Id> in_copy(program.buffer_count(), none);
-  std::vector<Id> in_program(copy.buffer_count(), none);
-  const auto same_buffer = [&](Id a, Id b) {
-    if (a == none || b == none) return a == b;
-    if (in_copy[a] == none && in_program[b] == none) {
-      in_copy[a] = b;
-      in_program[b] = a;
-    }
-    return in_copy[a] == b;
-  };
+  BufferPairs buffers(program, copy);
   for (const Id rank : ids(count(program.ranks))) {
     Cursor ours(program, rank);
     Cursor theirs(copy, rank);
@@ -120,17 +145,7 @@ void require_same(const Program& program, const Program& copy) {
       theirs.advance();
       if (ours.waited() != theirs.waited())
         refuse(program, step, "PyTorch would wait for other transfers before it");
-      for (const Id pass : program.passes_of(step)) {
-        const Pass& a = program.passes[pass];
-        const Pass& b = copy.passes[pass];
-        if (!same_buffer(a.in, b.in) || !same_buffer(a.out, b.out))
-          refuse(program, step, "PyTorch would give it other buffers");
-      }
-      if (program.steps[step].op != Op::p2p) continue;
-      const Message& a = program.messages[program.launch_of(step).row];
-      const Message& b = copy.messages[program.launch_of(step).row];
-      if (a.peer != b.peer || !same_buffer(a.buffer, b.buffer))
-        refuse(program, step, "PyTorch would give it another peer or buffer");
+      require_same_step(program, copy, step, buffers);
     }
   }
 }

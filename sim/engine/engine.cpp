@@ -78,11 +78,11 @@ class Engine {
     return node;
   }
 
-  void finish(Id node) {
+  void finish(Id ended) {
     ++finished_;
-    timeline_.last = node;
-    for (const Id next : graph_.successors(node)) {
-      if (--unmet(next) == 0) start(next, node);
+    timeline_.last = ended;
+    for (const Id node : graph_.successors(ended)) {
+      if (--unmet(node) == 0) start(node, ended);
     }
   }
 

@@ -15,8 +15,8 @@ void LocalOrder::load(Id rank) {
   const Program::Rank& rows = program_.ranks[rank];
   first_step_ = *rows.steps.begin();
   first_launch_ = *rows.launches.begin();
-  clocks_.assign(rows.steps.size() * streams_, 0);
-  covers_.assign(rows.launches.size() * streams_, none);
+  clocks_.assign(offset(*rows.steps.end()), 0);
+  covers_.assign(cover_offset(*rows.launches.end()), none);
   previous_.clear();
   last_sync_.clear();
   for (const Id launch : rows.launches) queue_tail_[matching_.queue_of[launch]] = none;

@@ -49,7 +49,7 @@ struct Expression {
   enum Attribute : std::uint8_t { stage, mb, chunk };
 
   struct Node {
-    Kind kind;
+    Kind kind = Kind::number;
     std::int64_t value = 0;  ///< The number, Variable or Attribute.
     Id left = none;
     Id right = none;

@@ -34,7 +34,8 @@ class Tally {
                   index};
 
     const std::scoped_lock lock(mutex_);
-    ++(refused ? result_.refused : (failed ? result_.failed : result_.passed));
+    result_.refused += refused ? 1 : 0;
+    if (!refused) ++(failed ? result_.failed : result_.passed);
     if (schedule.program) result_.steps += schedule.program->steps.size();
     best_ = std::min(best_, key);
     if (premises_.empty()) premises_ = report.premises;

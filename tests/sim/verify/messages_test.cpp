@@ -105,8 +105,8 @@ TEST_CASE("deadlock: the shortest cycle, one wait a line") {
 TEST_CASE("of two cycles in one knot, the shorter is told") {
   // All three wait in a ring, and ranks 1 and 2 also wait for each other.
   const Outcome outcome = talk({"r: recv a 2; wait r; s: send x 1",
-                                "r: recv a 0; q: recv b 2; wait r; wait q; s: send x 2 {\"comm\":\"b\"}",
-                                "r: recv a 1 {\"comm\":\"b\"}; wait r; s: send x 0; t: send x 1"});
+                                R"(r: recv a 0; q: recv b 2; wait r; wait q; s: send x 2 {"comm":"b"})",
+                                R"(r: recv a 1 {"comm":"b"}; wait r; s: send x 0; t: send x 1)"});
   CHECK(outcome.error_count == 1);
   CHECK_CONTAINS(outcome.text(), "ranks 1 and 2 wait for each other");
 }
@@ -152,7 +152,7 @@ TEST_CASE("a batch that could hang in NCCL's rounds is a warning") {
   const auto against = [](std::string_view partner) {
     return talk({"b: send x 1, send y 1, recv a 1; wait b", partner});
   };
-  const Outcome outcome = against("p: recv a 0,; q: recv b 0,; s: send x 0,; wait s");
+  const Outcome outcome = against("p: recv a 0,; q: recv b 0,; s: send x 0,; sync");
   CHECK(outcome.errors.empty());
   CHECK(outcome.warnings == "deadlock");
   CHECK(against("b: recv a 0, recv b 0, send x 0; wait b").findings.empty());
