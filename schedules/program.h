@@ -186,6 +186,9 @@ struct Program {
   }
   const Launch& launch_of(Id step) const { return launches[steps[step].arg]; }
   const Collective& collective_of(Id step) const { return collectives[launch_of(step).row]; }
+  Id member_count(Id comm) const {
+    return comms[comm].members.empty() ? count(ranks) : count(comms[comm].members);
+  }
   Id buffer_count() const { return ranks.empty() ? 0 : *ranks.back().buffers.end(); }
   Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
 

@@ -38,9 +38,7 @@ Csr subgraph(const Graph& graph, const std::vector<Id>& nodes, std::vector<Id>& 
   return {boost::edges_are_sorted, edges.begin(), edges.end(), count(nodes)};
 }
 
-bool crosses_ranks(const Graph& graph, Id node) { return graph.is_transfer(node) || graph.is_meeting(node); }
-
-/// Where to look for cycles: every one passes through a transfer or a meeting. They are listed
+/// Where to look for cycles: every one passes through a crossing. They are listed
 /// breadth first from the knot's lowest step, which is the earliest on its lowest rank.
 std::vector<Id> starting_points(const Graph& graph, const std::vector<Id>& nodes, const Csr& knot) {
   constexpr std::size_t work = 4'000'000;
@@ -54,14 +52,14 @@ std::vector<Id> starting_points(const Graph& graph, const std::vector<Id>& nodes
       boost::make_bfs_visitor(
           boost::write_property(boost::typed_identity_property_map<Id>(), out, boost::on_discover_vertex())),
       by_vertex(colours));
-  std::erase_if(order, [&](Id vertex) { return !crosses_ranks(graph, nodes[vertex]); });
+  std::erase_if(order, [&](Id vertex) { return !graph.is_crossing(nodes[vertex]); });
   order.resize(std::min(order.size(), most));
   return order;
 }
 
 std::vector<Id> shortest_cycle(const Graph& graph, const std::vector<Id>& nodes, const Csr& knot) {
   const auto cost = [&](Id vertex) {
-    return crosses_ranks(graph, nodes[vertex]) ? Length{1} << 32U : Length{1};
+    return graph.is_crossing(nodes[vertex]) ? Length{1} << 32U : Length{1};
   };
   const auto weights = boost::make_function_property_map<Csr::edge_descriptor, Length>(
       [&](Csr::edge_descriptor edge) { return cost(boost::target(edge, knot)); });

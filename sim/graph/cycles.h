@@ -13,7 +13,7 @@ struct Knot {
 };
 
 /// The knots among `stuck`, a rising list of nodes that holds every successor of each.
-/// A cycle's length is its number of transfers and collectives, which is what a reader must follow.
+/// A cycle's length is its number of crossings, which is what a reader must follow.
 /// The search is exhaustive in a knot of up to a few thousand nodes; in a larger one it starts only from
 /// the nodes nearest to where a run stops.
 std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck);

@@ -34,9 +34,9 @@ class Matcher {
     }
     pair_up();
     for (Meeting& meeting : matching_.meetings) {
-      const std::vector<Id>& members = program_.comms[meeting.comm].members;
-      meeting.complete = meeting.steps.size() == (members.empty() ? program_.ranks.size() : members.size());
+      meeting.complete = meeting.steps.size() == program_.member_count(meeting.comm);
     }
+    if (runtime_.cold_start) matching_.handshakes = find_handshakes(program_, matching_, runtime_);
     return std::move(matching_);
   }
 
@@ -134,6 +134,15 @@ Matching match_ideal(const Program& program, const PassIndex& passes) {
 
 const Channel& Matching::channel_of(Id transfer) const {
   return *std::prev(std::ranges::upper_bound(channels, transfer, {}, &Channel::first));
+}
+
+Id first_absent(const Program& program, Id comm, const std::vector<Id>& steps) {
+  std::vector<Id> members = program.comms[comm].members;
+  std::ranges::sort(members);
+  for (Id i = 0;; ++i) {
+    const Id member = members.empty() ? i : members[i];
+    if (i == steps.size() || program.rank_of(steps[i]) != member) return member;
+  }
 }
 
 Matching match(const Program& program, const PassIndex& passes, const Runtime& runtime) {

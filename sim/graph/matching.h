@@ -46,19 +46,36 @@ struct Meeting {
   bool complete = false;    ///< Whether every member makes one.
 };
 
+/// Launches whose calls all hold their hosts until the last of them is made.
+struct Handshake {
+  bool creates = false;  ///< A communicator. Otherwise it opens connections.
+  Id comm = 0;
+  std::vector<Id> steps{};  ///< Rising.
+  bool complete = false;
+};
+
 /// Who meets whom. It follows from the order of posting alone, never from time.
 struct Matching {
   std::vector<Queue> queues;
   std::vector<Channel> channels;
   Table<Transfer> transfers;  ///< Channel by channel, each in order.
   std::vector<Meeting> meetings;
-  Table<Id> queue_of;          ///< By launch.
-  Table<Id> transfer_of;       ///< By message.
-  std::vector<Id> meeting_of;  ///< By collective.
+  std::vector<Handshake> handshakes;  ///< Only under a cold start.
+  Table<Id> queue_of;                 ///< By launch.
+  Table<Id> transfer_of;              ///< By message.
+  std::vector<Id> meeting_of;         ///< By collective.
 
   const Channel& channel_of(Id transfer) const;
 };
 
 Matching match(const Program& program, const PassIndex& passes, const Runtime& runtime);
+
+/// The part of `match` for a cold start. Creations come before connections, as they do within a call.
+std::vector<Handshake> find_handshakes(const Program& program, const Matching& matching,
+                                       const Runtime& runtime);
+
+/// The lowest member of a communicator that has none of the steps, which are by rising rank. One must lack
+/// it.
+Id first_absent(const Program& program, Id comm, const std::vector<Id>& steps);
 
 }  // namespace pipevet

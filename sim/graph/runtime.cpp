@@ -2,15 +2,40 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "schedules/error.h"
+#include "schedules/text.h"
 
 namespace pipevet {
 
 Runtime parse_runtime(std::string_view text) {
-  if (text == "torch-lazy" || text == "torch-eager") return {.eager = text == "torch-eager"};
-  throw InvalidInput(fmt::format("there is no runtime {}; choose torch-lazy or torch-eager", quote(text)));
+  constexpr auto modifiers = Runtime::modifiers();
+  Runtime runtime;
+  bool lazy = false;
+  for (const std::string_view word : split(text, ',')) {
+    const auto* modifier = std::ranges::find(modifiers, word, &Runtime::Modifier::name);
+    if (modifier != modifiers.end()) {
+      runtime.*modifier->flag = true;
+    } else if (word == "torch-lazy" || word == "torch-eager") {
+      (word == "torch-lazy" ? lazy : runtime.eager) = true;
+    } else {
+      throw InvalidInput(
+          fmt::format("there is no runtime {}; choose torch-lazy or torch-eager, and add any of "
+                      "blocking, buffered, ordered-launch and cold-start after commas",
+                      quote(word)));
+    }
+  }
+  if (lazy && runtime.eager) throw InvalidInput("a runtime is torch-lazy or torch-eager, not both");
+  return runtime;
 }
 
-std::string to_string(const Runtime& runtime) { return runtime.eager ? "torch-eager" : "torch-lazy"; }
+std::string to_string(const Runtime& runtime) {
+  std::string text = runtime.eager ? "torch-eager" : "torch-lazy";
+  for (const auto& [name, flag] : Runtime::modifiers()) {
+    if (runtime.*flag) text += fmt::format(",{}", name);
+  }
+  return text;
+}
 
 }  // namespace pipevet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -9,12 +10,37 @@ namespace pipevet {
 struct Runtime {
   /// The process group was given a device, so unbatched p2p shares its communicator's one queue.
   bool eager = false;
+  /// The host waits for each step to end.
+  bool blocking = false;
+  /// A send ends without its receive.
+  bool buffered = false;
+  /// A rank's steps start in the order of issue, on whatever stream.
+  bool ordered_launch = false;
+  /// The first use of a communicator or a connection holds the host until the other side gets there.
+  bool cold_start = false;
   /// A batch finishes the k-th transfer of every peer and direction before it starts any later one.
   /// NCCL may do so and does not promise it; only a warning rests on this.
   bool batch_rounds = false;
+
+  struct Modifier {
+    std::string_view name;
+    bool Runtime::* flag;
+  };
+  static constexpr std::array<Modifier, 4> modifiers() {
+    return {{{"blocking", &Runtime::blocking},
+             {"buffered", &Runtime::buffered},
+             {"ordered-launch", &Runtime::ordered_launch},
+             {"cold-start", &Runtime::cold_start}}};
+  }
+
+  Runtime with(bool Runtime::* flag, bool value = true) const {
+    Runtime changed = *this;
+    changed.*flag = value;
+    return changed;
+  }
 };
 
-/// Reads the value of `--runtime`. Throws InvalidInput.
+/// Reads the value of `--runtime`, such as `torch-eager,cold-start`. Throws InvalidInput.
 Runtime parse_runtime(std::string_view text);
 std::string to_string(const Runtime& runtime);
 

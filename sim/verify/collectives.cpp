@@ -67,16 +67,6 @@ std::string describe_call(const Analysis& analysis, Id step) {
   return text;
 }
 
-/// The lowest member that makes no call.
-Id first_absent(const Program& program, const Meeting& meeting) {
-  std::vector<Id> members = program.comms[meeting.comm].members;
-  std::ranges::sort(members);
-  for (Id i = 0;; ++i) {
-    const Id member = members.empty() ? i : members[i];
-    if (i == meeting.steps.size() || program.rank_of(meeting.steps[i]) != member) return member;
-  }
-}
-
 /// Returns whether the meeting is sound.
 bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& findings) {
   const Program& program = analysis.program;
@@ -94,7 +84,7 @@ bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& f
   }
   if (meeting.complete) return true;
   findings.error(Rule::collective_mismatch, program, meeting.steps.front(), [&](Finding& f) {
-    const Id absent = first_absent(program, meeting);
+    const Id absent = first_absent(program, meeting.comm, meeting.steps);
     f.message = fmt::format("rank {} blocks in {}, which rank {} never calls", f.rank,
                             describe::step(analysis, meeting.steps.front()), absent);
     f.details = {describe_call(analysis, meeting.steps.front()),

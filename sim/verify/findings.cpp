@@ -24,6 +24,12 @@ void Findings::add(Finding finding) {
   if (admit({finding.severity, finding.rule}, finding.rank)) kept_.push_back(std::move(finding));
 }
 
+void Findings::add_to_hang(std::string_view line) {
+  const auto hang = std::ranges::find_if(
+      kept_, [](const Finding& f) { return f.rule == Rule::deadlock || f.rule == Rule::unmatched_p2p; });
+  if (hang != kept_.end()) hang->details.emplace_back(line);
+}
+
 std::vector<Finding> Findings::listed() const {
   std::vector<Finding> sorted = kept_;
   std::ranges::stable_sort(sorted, {}, [](const Finding& f) { return Kind{f.severity, f.rule}; });

@@ -27,6 +27,9 @@ class Findings {
     report({Severity::warning, rule}, program, step, write);
   }
 
+  /// Adds a line to the first error that is a hang.
+  void add_to_hang(std::string_view line);
+
   /// Errors before warnings, and causes before what they tend to cause.
   std::vector<Finding> listed() const;
   /// How many of each kind are not listed.

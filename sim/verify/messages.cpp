@@ -74,15 +74,18 @@ void report_unmatched(const Analysis& analysis, const Channel& channel, Findings
   });
 }
 
+/// `row` is the message, or `none` for a collective.
 void check_density(const Analysis& analysis, Id step, Id row, Findings& findings) {
+  if (step == none) return;
   const Program& program = analysis.program;
-  if (row == none || program.messages[row].tensor == none) return;
-  const TensorType& type = program.tensors[program.messages[row].tensor];
+  const Id tensor = row == none ? program.collective_of(step).tensor : program.messages[row].tensor;
+  if (tensor == none) return;
+  const TensorType& type = program.tensors[tensor];
   if (density(type) == Density::dense) return;
   findings.error(Rule::message_mismatch, program, step, [&](Finding& f) {
-    f.message =
-        fmt::format("{} moves {}, whose elements {}", describe::message(analysis, row), to_string(type),
-                    density(type) == Density::overlapping ? "overlap" : "have gaps between them");
+    const std::string mover = row == none ? describe::step(analysis, step) : describe::message(analysis, row);
+    f.message = fmt::format("{} moves {}, whose elements {}", mover, to_string(type),
+                            density(type) == Density::overlapping ? "overlap" : "have gaps between them");
     f.hint = "a transfer copies one block of memory; call contiguous() first";
   });
 }
@@ -120,6 +123,9 @@ void check_messages(const Analysis& analysis, Findings& findings) {
     check_density(analysis, transfer.from, transfer.send, findings);
     check_density(analysis, transfer.to, transfer.receive, findings);
     check_partners(analysis, transfer, findings);
+  }
+  for (const Meeting& meeting : analysis.matching.meetings) {
+    for (const Id step : meeting.steps) check_density(analysis, step, none, findings);
   }
 }
 

@@ -16,7 +16,9 @@ void check_collectives(const Analysis& analysis, Findings& findings);
 /// wrong-tensor, for what passes read.
 void check_tensors(const Analysis& analysis, Findings& findings);
 /// deadlock.
-void check_progress(const Analysis& analysis, Findings& findings);
+void check_deadlocks(const Analysis& analysis, Findings& findings);
+/// Warns of hangs under other runtimes; or, for a program that hangs, says under which it would not.
+void check_other_runtimes(const Analysis& analysis, Findings& findings);
 
 /// One rank, with the order of its own steps.
 struct RankView {

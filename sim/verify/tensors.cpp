@@ -30,7 +30,7 @@ bool reads_wrongly(const Analysis& analysis, Id id) {
   const auto wanted = wanted_by(program, pass);
   switch (origin.kind) {
     case Origin::absent: return wanted.has_value();
-    case Origin::unwritten: return wanted && is_input(program, origin);
+    case Origin::unwritten: return (wanted || pass.kind != Op::F) && is_input(program, origin);
     case Origin::work: return true;
     case Origin::pass:
       // With no neighbour, the last stage's backward may still name its own loss.

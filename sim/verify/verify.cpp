@@ -28,7 +28,8 @@ void apply_rules(const Analysis& analysis, Findings& findings) {
   check_messages(analysis, findings);
   check_collectives(analysis, findings);
   check_tensors(analysis, findings);
-  check_progress(analysis, findings);
+  check_deadlocks(analysis, findings);
+  check_other_runtimes(analysis, findings);
 }
 
 }  // namespace

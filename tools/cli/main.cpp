@@ -35,7 +35,8 @@ CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const 
   flag("--lowering", o.lowering, "NAME", "How an order gets its communication: torch (default) or ideal")
       ->check(CLI::IsMember({"torch", "ideal"}).description(""));
   flag("--runtime", o.runtime, "NAME",
-       "torch-lazy (default), or torch-eager if init_process_group is given device_id");
+       "torch-lazy (default), or torch-eager if init_process_group is given device_id; then any of ,blocking "
+       ",buffered ,ordered-launch ,cold-start");
   flag("--assert", o.assertions, "EXPR", "Must hold on every compute step");
   command.add_flag("--json", o.json, "Print one JSON object");
   return command;

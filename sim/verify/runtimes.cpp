@@ -1,0 +1,139 @@
+// A hang that depends on the runtime is the kind that passes one test and stops the real job, so the
+// program is also tried under its neighbours.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/verify/rules.h"
+
+namespace pipevet {
+namespace {
+
+/// Whether the program is single transfers that all ranks post in one global order. It then ends even
+/// if each rank does one thing at a time, and so under every runtime. This is far cheaper than trying them.
+bool has_global_order(const Analysis& analysis) {
+  const Program& program = analysis.program;
+  if (!program.collectives.empty() || std::ranges::any_of(program.launches, &Launch::batched)) return false;
+  std::vector<Id> next;
+  std::vector<Id> moved;
+  for (const Id rank : ids(count(program.ranks))) {
+    next.push_back(*program.ranks[rank].launches.begin());
+    moved.push_back(rank);
+  }
+  const auto head = [&](Id rank) {
+    return next[rank] < *program.ranks[rank].launches.end() ? program.launches[next[rank]].row : none;
+  };
+  std::size_t met = 0;
+  while (!moved.empty()) {
+    const Id rank = moved.back();
+    moved.pop_back();
+    for (Id ours = head(rank); ours != none; ours = head(rank)) {
+      const Id peer = program.messages[ours].peer;
+      const Id theirs = peer == rank ? none : head(peer);
+      if (theirs == none || analysis.matching.transfer_of[ours] != analysis.matching.transfer_of[theirs])
+        break;
+      ++next[rank];
+      ++next[peer];
+      met += 2;
+      moved.push_back(peer);
+    }
+  }
+  return met == program.launches.size();
+}
+
+bool completes(const Analysis& analysis, const Runtime& runtime) {
+  const Matching matching = match(analysis.program, analysis.passes, runtime);
+  return simulate(analysis.program, matching, Graph(analysis.program, matching, runtime), Costs()).complete;
+}
+
+/// Warns if the program hangs under `runtime`, with the reason that a check under it would give.
+void warn_if_hangs(const Analysis& analysis, const Runtime& runtime, std::string_view warning,
+                   Findings& findings) {
+  if (completes(analysis, runtime)) return;
+  const Analysis other(analysis.program, runtime, Costs());
+  Findings reasons;
+  check_messages(other, reasons);
+  check_deadlocks(other, reasons);
+  const std::vector<Finding> listed = reasons.listed();
+  Finding finding =
+      *std::ranges::find_if(listed, [](const Finding& f) { return f.rule != Rule::message_mismatch; });
+  finding.details.insert(finding.details.begin(),
+                         fmt::format("Under {}{}, {}:", to_string(runtime),
+                                     runtime.batch_rounds ? " in rounds" : "", finding.message));
+  finding.rule = Rule::deadlock;
+  finding.severity = Severity::warning;
+  finding.message = warning;
+  findings.add(std::move(finding));
+}
+
+bool repeats_a_peer(const Program& program, const Launch& launch) {
+  if (launch.size < 2) return false;
+  std::vector<std::pair<Id, bool>> ends;
+  for (const Id row : launch.messages())
+    ends.emplace_back(program.messages[row].peer, program.messages[row].send);
+  std::ranges::sort(ends);
+  return std::ranges::adjacent_find(ends) != ends.end();
+}
+
+void warn_of_hangs(const Analysis& analysis, Findings& findings) {
+  if (has_global_order(analysis)) return;
+  const Program& program = analysis.program;
+  const Runtime& given = analysis.runtime;
+  const auto warn = [&](const Runtime& runtime, std::string_view warning) {
+    warn_if_hangs(analysis, runtime, warning, findings);
+  };
+
+  // The two differ only in unbatched p2p, and in how a communicator comes to be.
+  const bool has_single =
+      std::ranges::any_of(program.launches, [](const Launch& l) { return l.size == 1 && !l.batched; });
+  if (has_single || given.cold_start) {
+    warn(given.with(&Runtime::eager, !given.eager),
+         given.eager ? "the program hangs unless device_id is passed to init_process_group"
+                     : "the program hangs if device_id is passed to init_process_group");
+  }
+  if (given.buffered)
+    warn(given.with(&Runtime::buffered, false),
+         "the program completes only while messages fit NCCL's buffers");
+  if (std::ranges::any_of(program.launches,
+                          [&](const Launch& launch) { return repeats_a_peer(program, launch); })) {
+    warn(given.with(&Runtime::batch_rounds),
+         "the program hangs if NCCL works through a batch in rounds, as it may for large messages");
+  }
+
+  // Blocking orders all that ordered launches do, so one run usually clears these three.
+  if (completes(analysis, given.with(&Runtime::cold_start).with(&Runtime::blocking))) return;
+  warn(given.with(&Runtime::cold_start),
+       "the program hangs in its first step, unless its communicators and connections are already in use");
+  if (completes(analysis, given.with(&Runtime::ordered_launch))) {
+    warn(given.with(&Runtime::blocking),
+         "the program hangs if its calls block, as under CUDA_LAUNCH_BLOCKING=1 or after a hidden sync");
+  } else {
+    warn(given.with(&Runtime::ordered_launch),
+         "the program hangs if kernels start in host order, as under CUDA_DEVICE_MAX_CONNECTIONS=1");
+  }
+}
+
+void tell_of_escapes(const Analysis& analysis, Findings& findings) {
+  const Runtime& given = analysis.runtime;
+  const auto tell = [&](bool Runtime::* flag, bool value, std::string_view line) {
+    if (given.*flag != value && completes(analysis, given.with(flag, value))) findings.add_to_hang(line);
+  };
+  tell(&Runtime::buffered, true,
+       "It completes only while messages fit NCCL's buffers, so it may pass on one node and hang on two.");
+  tell(&Runtime::eager, false,
+       "It hangs if device_id is passed to init_process_group, and completes without it.");
+  tell(&Runtime::eager, true, "It completes if device_id is passed to init_process_group.");
+  tell(&Runtime::cold_start, false, "It completes once its communicators and connections are in use.");
+  tell(&Runtime::ordered_launch, false, "It completes if streams start their kernels independently.");
+  tell(&Runtime::blocking, false, "It completes if its calls do not block.");
+}
+
+}  // namespace
+
+void check_other_runtimes(const Analysis& analysis, Findings& findings) {
+  if (analysis.program.ideal) return;
+  analysis.timeline.complete ? warn_of_hangs(analysis, findings) : tell_of_escapes(analysis, findings);
+}
+
+}  // namespace pipevet
