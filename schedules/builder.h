@@ -23,6 +23,12 @@ class Builder {
   /// Puts the steps that follow on a row of `streams`.
   void use_stream(Id stream) { stream_ = static_cast<std::uint8_t>(stream); }
 
+  /// Marks the steps that follow as part of a hook, or of none.
+  void use_hook(Hook hook) { hook_ = hook; }
+
+  /// Says what the steps since the last such call stand for.
+  void mark(const LayerNode& node) { program_.layer_nodes.resize(program_.steps.size(), node); }
+
   Id new_buffer() { return buffers_++; }
 
   Id pass(const Pass& pass) {
@@ -54,14 +60,20 @@ class Builder {
     return id;
   }
 
-  Id kernel(Kernel kernel) {
-    program_.kernels.push_back(std::move(kernel));
+  Id kernel(std::string name, std::span<const Id> reads, std::span<const Id> writes) {
+    program_.kernels.push_back({std::move(name), operands(reads), operands(writes)});
     return step(Op::kernel, count(program_.kernels) - 1);
+  }
+
+  Id free(Id buffer, bool guarded = false) {
+    const Id id = step(Op::free, buffer);
+    program_.steps.back().guarded = guarded;
+    return id;
   }
 
   /// A step with no table of its own. Step says what `arg` means.
   Id step(Op op, Id arg = none) {
-    program_.steps.push_back({op, stream_, arg});
+    program_.steps.push_back({.op = op, .stream = stream_, .hook = hook_, .arg = arg});
     return count(program_.steps) - 1;
   }
 
@@ -71,9 +83,16 @@ class Builder {
     program_.passes.push_back(pass);
   }
 
+  Ids operands(std::span<const Id> buffers) {
+    const Id first = count(program_.operands);
+    for (const Id buffer : buffers) program_.operands.push_back(buffer);
+    return ids(first, count(program_.operands));
+  }
+
   Program& program_;
   Id buffers_ = 0;
   std::uint8_t stream_ = 0;
+  Hook hook_ = Hook::no;
 };
 
 }  // namespace pipevet

@@ -9,6 +9,9 @@
 #include "schedules/limits.h"
 #include "schedules/lowering/lowering.h"
 #include "schedules/megatron/megatron.h"
+#include "schedules/model/expand.h"
+#include "schedules/model/layout.h"
+#include "schedules/model/mesh.h"
 #include "schedules/text.h"
 #include "schedules/torch/torch.h"
 
@@ -40,24 +43,40 @@ const Family& family_of(const Request& request) {
 }
 
 Request with_defaults(Request request) {
-  if (request.vp == 0) request.vp = request.pp > 1 ? family_of(request).chunks : 1;
+  if (request.vp != 0) return request;
+  const auto layout = request.text("layout");
+  request.vp = request.pp > 1 ? family_of(request).chunks : 1;
+  if (layout) request.vp = std::max<Id>(1, count(parse_layout(*layout)) / request.pp);
   return request;
+}
+
+void check_options(const Request& request, std::string_view owner, std::span<const std::string_view> own) {
+  std::vector<std::string> known(own.begin(), own.end());
+  known.insert(known.end(), model_options.begin(), model_options.end());
+  for (const auto& [key, value] : request.options) {
+    if (std::ranges::find(known, key) != known.end() ||
+        std::ranges::find(model_flags, key) != model_flags.end())
+      continue;
+    throw InvalidInput(
+        fmt::format("{} has no option {}; it takes {}", owner, quote(key), enumerate(known, "and")));
+  }
 }
 
 /// The request with its defaults, once it is known to be well formed.
 Request validated(const Request& given) {
-  const Family& family = family_of(given);
-  for (const auto& [key, value] : given.options) {
-    if (std::ranges::find(family.options, key) != family.options.end()) continue;
-    const std::vector<std::string> known(family.options.begin(), family.options.end());
-    throw InvalidInput(fmt::format("{} has no option {}; it takes {}", family.name, quote(key),
-                                   known.empty() ? "none" : enumerate(known, "and")));
-  }
+  check_options(given, given.schedule, family_of(given).options);
+  if (given.pp == 0 || given.microbatches == 0) throw InvalidInput("pp and microbatches start at 1");
   Request request = with_defaults(given);
-  if (request.pp == 0 || request.microbatches == 0) throw InvalidInput("pp and microbatches start at 1");
   limits::pipeline_ranks.check(request.pp);
   limits::check_pipeline(std::uint64_t{request.pp} * request.vp, request.microbatches);
   return request;
+}
+
+/// The request must have its defaults.
+std::vector<Refusal> refusals_of(const Request& request) {
+  std::vector<Refusal> refusals = model_refusals(request, request.pp, request.pp * request.vp);
+  if (refusals.empty()) refusals = family_of(request).refusals(request);
+  return refusals;
 }
 
 bool is_binding(const Refusal& refusal) { return refusal.effect != Refusal::advisory; }
@@ -71,9 +90,10 @@ std::string complete(Request request, Edit remedy) {
     changed.push_back(remedy.key);
     flags += (flags.empty() ? "" : " ") + remedy.flag();
     request.set(remedy.key, remedy.value);
-    const std::vector<Refusal> left = family_of(request).refusals(with_defaults(request));
+    const std::vector<Refusal> left = refusals_of(with_defaults(request));
     const auto next = std::ranges::find_if(left, is_binding);
     if (next == left.end()) return flags;
+    if (next->remedies.empty()) break;
     remedy = next->remedies.front();
   }
   return {};
@@ -97,6 +117,14 @@ Schedule generate(const Family& family, const Request& request, Lowering lowerin
   return {.program = family.program(request)};
 }
 
+/// Only Megatron ties the embedding by default.
+void expand(Schedule& schedule, const Request& request, bool tied) {
+  if (!schedule.program || !schedule.obstacle.empty()) return;
+  Program& program = *schedule.program;
+  if (has_model(request)) program = expand_layers(program, model_of(request, program.stages, tied));
+  if (request.flag("expand").value_or(false) && program.folded) program = unfold(program);
+}
+
 }  // namespace
 
 std::vector<std::string> schedule_names() {
@@ -107,20 +135,39 @@ std::vector<std::string> schedule_names() {
 }
 
 bool is_refused(const Request& request) {
-  return std::ranges::any_of(family_of(request).refusals(validated(request)), is_binding);
+  return std::ranges::any_of(refusals_of(validated(request)), is_binding);
 }
 
 Schedule build_schedule(const Request& request, Lowering lowering) {
   const Family& family = family_of(request);
   const Request full = validated(request);
-  const std::vector<Refusal> refusals = family.refusals(full);
+  const std::vector<Refusal> refusals = refusals_of(full);
 
   Schedule schedule;
   if (std::ranges::find(refusals, Refusal::unbuildable, &Refusal::effect) == refusals.end()) {
     schedule = generate(family, full, lowering);
+    expand(schedule, full, family.program == megatron::program);
   }
   if (schedule.program) schedule.program->source = full.provenance();
   for (const Refusal& refusal : refusals) schedule.findings.push_back(explain(request, refusal));
+  return schedule;
+}
+
+Schedule with_model(Schedule schedule, const Request& request) {
+  check_options(request, "a file", {});
+  if (!schedule.program) return schedule;
+  const Program& program = *schedule.program;
+  if (has_model(request) && (program.has_layers() || program.width > 1 || program.stages == 0)) {
+    throw InvalidInput("only a pipeline of whole passes, with no mesh, can be given layers and a mesh",
+                       program.file);
+  }
+  const std::vector<Refusal> refusals = model_refusals(request, count(program.ranks), program.stages);
+  for (const Refusal& refusal : refusals) schedule.findings.push_back({.message = refusal.reason});
+  if (refusals.empty()) {
+    expand(schedule, request, false);
+  } else {
+    schedule.program.reset();
+  }
   return schedule;
 }
 

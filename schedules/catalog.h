@@ -18,4 +18,7 @@ bool is_refused(const Request& request);
 /// with the nearest settings that it accepts. Throws as is_refused does.
 Schedule build_schedule(const Request& request, Lowering lowering = Lowering::torch);
 
+/// Gives a file's schedule the layers and the mesh that the request's options describe, if any.
+Schedule with_model(Schedule schedule, const Request& request);
+
 }  // namespace pipevet

@@ -25,6 +25,8 @@ inline constexpr Limit pipeline_ranks{4'096, "pipeline ranks"};
 inline constexpr Limit stages{65'536, "stages"};
 inline constexpr Limit forwards{10'000'000, "forward passes (stages times microbatches)"};
 inline constexpr Limit steps{150'000'000, "steps"};
+inline constexpr Limit layers{60'000, "layers"};
+inline constexpr Limit layout_length{1'000'000, "characters in an expanded layout"};
 inline constexpr Limit streams{64, "stream names"};
 inline constexpr Limit communicators{1'000'000, "communicators"};
 inline constexpr Limit dimensions{64, "dimensions of a tensor"};

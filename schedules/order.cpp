@@ -44,11 +44,20 @@ bool Order::has_messages() const {
 
 Order passes_of(const Program& program) {
   Order order{program.stages, program.microbatches, program.forward_only};
-  for (const Program::Rank& rank : program.ranks) {
+  for (const Id rank : program.pipeline_ranks()) {
     Row& row = order.rows.emplace_back();
-    for (const Id step : rank.steps) {
-      for (const Id pass : program.passes_of(step)) row.push_back(Action::of(program.passes[pass]));
-      if (program.steps[step].op == Op::FB) row[row.size() - 2].joined = true;
+    for (const Id step : program.ranks[rank].steps) {
+      for (const Id pass : program.passes_of(step)) {
+        const Id partner = program.partner_of(pass);
+        if (partner < pass) continue;
+        // Once they are expanded, the backward of a pair may be the first to hand over its result.
+        const bool swapped =
+            partner != none && program.steps[step].op != Op::FB && program.passes[pass].kind != Op::F;
+        row.push_back(Action::of(program.passes[swapped ? partner : pass]));
+        if (partner == none) continue;
+        row.back().joined = true;
+        row.push_back(Action::of(program.passes[swapped ? pass : partner]));
+      }
     }
   }
   return order;

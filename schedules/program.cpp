@@ -3,25 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 namespace pipevet {
 namespace {
-
-using namespace std::string_view_literals;
-
-constexpr std::array op_names{"F"sv,      "B"sv,          "I"sv,           "W"sv,       "FB"sv,
-                              "p2p"sv,    "collective"sv, "reduce_grad"sv, "unshard"sv, "reshard"sv,
-                              "kernel"sv, "record"sv,     "wait"sv,        "sync"sv,    "free"sv};
-constexpr std::array collective_names{"all_reduce"sv, "all_gather"sv, "reduce_scatter"sv,
-                                      "all_to_all"sv, "broadcast"sv,  "barrier"sv};
-
-template <class Enum>
-std::optional<Enum> named(std::span<const std::string_view> names, std::string_view text) {
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end()) return std::nullopt;
-  return static_cast<Enum>(found - names.begin());
-}
 
 /// The rank whose share of a table holds `row`.
 const Program::Rank& owner(const std::vector<Program::Rank>& ranks, Ids Program::Rank::* table, Id row) {
@@ -30,12 +14,23 @@ const Program::Rank& owner(const std::vector<Program::Rank>& ranks, Ids Program:
 
 }  // namespace
 
-std::string_view name(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
-std::optional<Op> op_named(std::string_view text) { return named<Op>(op_names, text); }
+Id Program::partner_of(Id pass) const {
+  const Step& step = steps[passes[pass].step];
+  if (step.op == Op::FB) return step.arg == pass ? pass + 1 : step.arg;
+  return extents.empty() ? none : extents[pass].partner;
+}
 
-std::string_view name(CollectiveKind kind) { return collective_names.at(static_cast<std::size_t>(kind)); }
-std::optional<CollectiveKind> collective_named(std::string_view text) {
-  return named<CollectiveKind>(collective_names, text);
+void Program::derive_extents() {
+  if (layer_nodes.empty()) return;
+  extents.resize(passes.size());
+  for (const Id pass : ids(count(passes))) extents[pass].first = extents[pass].last = passes[pass].step;
+  for (const Id step : ids(count(steps))) {
+    const LayerNode& node = layer_nodes[step];
+    if (node.layer != LayerNode::no_layer) layers = std::max(layers, Id{node.layer} + 1);
+    if (node.pass == none || node.kind == LayerNode::event) continue;
+    extents[node.pass].first = std::min(extents[node.pass].first, step);
+    extents[node.pass].last = std::max(extents[node.pass].last, step);
+  }
 }
 
 Id Program::rank_of(Id step) const {

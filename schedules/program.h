@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -8,42 +9,22 @@
 #include <vector>
 
 #include "schedules/error.h"
+#include "schedules/layer_node.h"
+#include "schedules/op.h"
 #include "schedules/table.h"
 
 namespace pipevet {
 
-enum class Op : std::uint8_t {
-  F,
-  B,
-  I,
-  W,
-  FB,
-  p2p,
-  collective,
-  reduce_grad,
-  unshard,
-  reshard,
-  kernel,
-  record,
-  wait,
-  sync,
-  free,
-};
-
-std::string_view name(Op op);
-std::optional<Op> op_named(std::string_view text);
-
-constexpr bool is_pass(Op op) { return op <= Op::FB; }
-constexpr bool is_backward(Op op) { return op == Op::B || op == Op::I; }
-constexpr bool is_launch(Op op) { return op == Op::p2p || op == Op::collective; }
-/// Whether the step keeps its stream busy. The others only order work or hand it to a queue.
-constexpr bool is_work(Op op) { return op <= Op::kernel && !is_launch(op); }
+/// Steps that Megatron runs inside a combined step. A program of whole passes has them next to it.
+enum class Hook : std::uint8_t { no, pre_backward, post_forward, post_backward };
 
 /// `arg` is a row of `passes` (for FB, the first of two), `launches` or `kernels`; the stage of a
 /// reduce_grad, unshard or reshard; the step that a wait is for; or the buffer that a free drops.
 struct Step {
   Op op = Op::sync;
   std::uint8_t stream = 0;
+  Hook hook = Hook::no;
+  bool guarded = false;  ///< For a free: the allocator may know of the buffer's sends, and hold it for them.
   Id arg = none;
 };
 
@@ -53,7 +34,15 @@ struct Pass {
   Id mb = 0;
   Id in = none;
   Id out = none;
-  Id step = none;
+  Id step = none;  ///< Once it is expanded, this step only reads `in` and hands over `out`, in no time.
+  Id replica = 0;  ///< Its rank's place among those of one pipeline rank.
+};
+
+/// The steps of a pass that is expanded into layers.
+struct Extent {
+  Id first = none;
+  Id last = none;
+  Id partner = none;  ///< The other pass of what was an FB.
 };
 
 /// One end of a transfer: a send or a receive.
@@ -74,18 +63,6 @@ struct Launch {
   Ids messages() const { return ids(row, row + size); }
 };
 
-enum class CollectiveKind : std::uint8_t {
-  all_reduce,
-  all_gather,
-  reduce_scatter,
-  all_to_all,
-  broadcast,
-  barrier
-};
-
-std::string_view name(CollectiveKind kind);
-std::optional<CollectiveKind> collective_named(std::string_view text);
-
 struct Collective {
   CollectiveKind kind = CollectiveKind::barrier;
   Id in = none;
@@ -97,8 +74,8 @@ struct Collective {
 
 struct Kernel {
   std::string name;
-  std::vector<Id> reads;
-  std::vector<Id> writes;
+  Ids reads;  ///< Rows of `operands`.
+  Ids writes;
 };
 
 /// What a launch says of its tensor. Any part may be left unsaid.
@@ -113,6 +90,9 @@ struct TensorType {
 struct Communicator {
   std::string name;
   std::vector<Id> members{};  ///< Empty for every rank.
+  /// In a folded program a member stands for this many ranks of its pipeline rank, this far apart.
+  Id size = 1;
+  Id stride = 1;
 };
 
 /// What a buffer is for, in a program made from an order: PyTorch keeps one for each use.
@@ -160,16 +140,27 @@ struct Program {
   std::vector<std::string> inputs;  ///< Names of the buffers that hold a value from the start.
   std::string source;               ///< Provenance, as JSON text.
 
+  /// The ranks that share one pipeline rank, by tensor, context and data parallelism. They are adjacent.
+  Id width = 1;
+  /// Only the first of those has steps, and it stands for the rest, which do the same.
+  bool folded = false;
+
   std::vector<Rank> ranks;
   Table<Step> steps;
   Table<Pass> passes;
   Table<Launch> launches;
   Table<Message> messages;
-  std::vector<Collective> collectives;
-  std::vector<Kernel> kernels;
+  Table<Collective> collectives;
+  Table<Kernel> kernels;
+  Table<Id> operands;  ///< Buffers.
   std::vector<TensorType> tensors;
   std::vector<Communicator> comms;
   std::vector<std::string> streams{"compute"};
+
+  // Empty while passes are whole.
+  Table<LayerNode> layer_nodes;  ///< By step.
+  Table<Extent> extents;         ///< By pass.
+  Id layers = 0;
 
   // Where it came from. Each of these is empty, or has a row for every step or buffer.
   std::string file;
@@ -179,6 +170,20 @@ struct Program {
   Table<BufferUse> buffer_uses;
   bool from_cells = false;  ///< Made from an order, and so with `buffer_uses`.
 
+  /// Rank 0 and each `stride`-th after it.
+  auto every(Id stride) const {
+    return std::views::transform(ids(count(ranks) / stride), [stride](Id i) { return i * stride; });
+  }
+  /// How many ranks each one with steps stands for.
+  Id fold() const { return folded ? width : 1; }
+  std::uint64_t total_steps() const { return std::uint64_t{fold()} * steps.size(); }
+  /// How many times each pass is written out.
+  Id replicas() const { return width / fold(); }
+  /// The ranks that have steps of their own.
+  auto written_ranks() const { return every(fold()); }
+  /// The first rank of each pipeline rank.
+  auto pipeline_ranks() const { return every(width); }
+
   /// The rows of `passes` that a step runs: two for FB, one for another pass, else none.
   Ids passes_of(Id step) const {
     const Step& s = steps[step];
@@ -187,22 +192,36 @@ struct Program {
   const Launch& launch_of(Id step) const { return launches[steps[step].arg]; }
   const Collective& collective_of(Id step) const { return collectives[launch_of(step).row]; }
   Id member_count(Id comm) const {
-    return comms[comm].members.empty() ? count(ranks) : count(comms[comm].members);
+    return comms[comm].members.empty() ? count(ranks) / fold() : count(comms[comm].members);
   }
   Id buffer_count() const { return ranks.empty() ? 0 : *ranks.back().buffers.end(); }
   Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
 
   /// The forward or the backward (B, I or W) that a step runs, or `none`.
   Id forward_of(Id step) const {
-    const auto [op, stream, arg] = steps[step];
+    const Op op = steps[step].op;
+    const Id arg = steps[step].arg;
     if (op == Op::FB) return passes[arg].kind == Op::F ? arg : arg + 1;
     return op == Op::F ? arg : none;
   }
   Id backward_of(Id step) const {
-    const auto [op, stream, arg] = steps[step];
+    const Op op = steps[step].op;
+    const Id arg = steps[step].arg;
     if (op == Op::FB) return passes[arg].kind == Op::F ? arg + 1 : arg;
     return is_pass(op) && op != Op::F ? arg : none;
   }
+
+  LayerNode node_of(Id step) const { return layer_nodes.empty() ? LayerNode{} : layer_nodes[step]; }
+  Id first_step(Id pass) const { return extents.empty() ? passes[pass].step : extents[pass].first; }
+  Id last_step(Id pass) const { return extents.empty() ? passes[pass].step : extents[pass].last; }
+  bool is_expanded(Id pass) const { return first_step(pass) != last_step(pass); }
+  bool has_layers() const {
+    return std::ranges::any_of(ids(count(extents)), [&](Id pass) { return is_expanded(pass); });
+  }
+  /// The pass that this one is overlapped with, or `none`.
+  Id partner_of(Id pass) const;
+  /// Sets `layers`, and the first and last step of each extent, from `layer_nodes`.
+  void derive_extents();
 
   Id rank_of(Id step) const;
   /// The step's position in its rank's list.

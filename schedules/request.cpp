@@ -3,10 +3,31 @@
 #include <fmt/core.h>
 
 #include "schedules/error.h"
+#include "schedules/io/output.h"
 #include "schedules/text.h"
 
 namespace pipevet {
 namespace {
+
+/// Megatron's names for what has a flag of its own.
+std::string_view canonical(std::string_view key) {
+  static const std::map<std::string_view, std::string_view> aliases{
+      {"pipeline_model_parallel_size", "pp"},
+      {"virtual_pipeline_model_parallel_size", "vp"},
+      {"num_microbatches", "microbatches"},
+      {"tensor_model_parallel_size", "tp"},
+      {"context_parallel_size", "cp"},
+      {"expert_model_parallel_size", "ep"},
+      {"data_parallel_size", "dp"},
+      {"num_layers", "layers"},
+      {"pipeline_model_parallel_layout", "layout"}};
+  const auto found = aliases.find(key);
+  return found == aliases.end() ? key : found->second;
+}
+
+bool is_size(std::string_view key) {
+  return key == "layers" || key == "tp" || key == "cp" || key == "ep" || key == "dp";
+}
 
 Id size_from(std::string_view key, std::string_view value) {
   const auto size = parse_number<Id>(value);
@@ -21,15 +42,17 @@ Id size_from(std::string_view key, std::string_view value) {
 }  // namespace
 
 void Request::set(std::string_view key, std::string_view value) {
+  key = canonical(key);
   if (key == "schedule") {
     schedule = value;
   } else if (key == "pp") {
     pp = size_from(key, value);
   } else if (key == "vp") {
-    vp = size_from(key, value);
+    vp = value == "None" || value == "null" ? 1 : size_from(key, value);
   } else if (key == "microbatches") {
     microbatches = size_from(key, value);
   } else {
+    if (is_size(key)) size_from(key, value);
     options[std::string(key)] = value;
   }
 }
@@ -65,12 +88,14 @@ std::string Request::flags() const {
   return line;
 }
 
-// A request that was built holds only known names and plain values, so nothing needs escaping.
-std::string Request::provenance() const { return fmt::format(R"({{"pipevet":"{}"}})", flags()); }
+std::string Request::provenance() const { return fmt::format(R"({{"pipevet":{}}})", json_string(flags())); }
 
 std::string Edit::flag() const {
-  const bool has_own_flag = key == "schedule" || key == "pp" || key == "vp" || key == "microbatches";
-  return has_own_flag ? fmt::format("--{} {}", key, value) : fmt::format("--set {}={}", key, value);
+  if (key == "expand") return "--expand";
+  const bool has_own_flag = key == "schedule" || key == "pp" || key == "vp" || key == "microbatches" ||
+                            key == "layout" || is_size(key);
+  return has_own_flag ? fmt::format("--{} {}", key, shell_quoted(value))
+                      : fmt::format("--set {}={}", key, shell_quoted(value));
 }
 
 }  // namespace pipevet

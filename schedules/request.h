@@ -50,7 +50,7 @@ struct Refusal {
   };
 
   std::string reason;
-  std::vector<Edit> remedies;  ///< Alternatives, the nearest first.
+  std::vector<Edit> remedies{};  ///< Alternatives, the nearest first.
   Effect effect = unbuildable;
 };
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
+
 namespace pipevet {
 
 std::string_view trim(std::string_view text) {
@@ -24,6 +27,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 std::string plural(std::uint64_t n, std::string_view noun) {
   const char* const ending = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
   return fmt::format("{} {}{}", n, noun, n == 1 ? "" : ending);
+}
+
+std::string shell_quoted(std::string_view text) {
+  const auto plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_';
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
 }
 
 std::string enumerate(const std::vector<std::string>& items, std::string_view conjunction) {

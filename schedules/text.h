@@ -20,6 +20,9 @@ std::string plural(std::uint64_t n, std::string_view noun);
 /// "a", "a or b", "a, b or c".
 std::string enumerate(const std::vector<std::string>& items, std::string_view conjunction);
 
+/// The text as one word of a shell, in quotes if it needs them.
+std::string shell_quoted(std::string_view text);
+
 /// The number that the whole text spells, if it fits the type.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

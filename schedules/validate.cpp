@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/limits.h"
 #include "schedules/text.h"
 
 namespace pipevet {
@@ -31,6 +32,7 @@ class Validator {
       fail(none, fmt::format("`placement` lists {}, and `stages` is {}",
                              plural(program_.placement.size(), "stage"), program_.stages));
     }
+    check_mesh();
     for (const Id rank : program_.placement) {
       if (rank != none) exists(none, "rank", rank, count(program_.ranks));
     }
@@ -41,6 +43,23 @@ class Validator {
       if (const auto twice = std::ranges::adjacent_find(members); twice != members.end()) {
         fail(none, fmt::format("communicator {} lists rank {} twice", quote(comm.name), *twice));
       }
+    }
+  }
+
+  void check_mesh() const {
+    const std::uint64_t width = program_.width;
+    if (width == 0 || (!program_.folded && program_.ranks.size() % width != 0)) {
+      fail(none,
+           fmt::format("a mesh of width {} does not fit {}", width, plural(program_.ranks.size(), "rank")));
+    }
+    limits::ranks.check(program_.ranks.size() * (program_.folded ? width : 1), program_.file, {1});
+    limits::forwards.check(std::uint64_t{program_.stages} * program_.microbatches * program_.replicas(),
+                           program_.file, {1});
+    for (const Communicator& comm : program_.comms) {
+      const std::uint64_t span = std::uint64_t{comm.size} * comm.stride;
+      if (span != 0 && program_.fold() % span == 0) continue;
+      fail(none, fmt::format("the groups of {} do not tile a folded mesh of width {}", quote(comm.name),
+                             program_.fold()));
     }
   }
 

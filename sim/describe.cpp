@@ -25,6 +25,16 @@ std::optional<Action> cell_of(const Analysis& analysis, Id row) {
   return Action::of(pass.kind == Op::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb);
 }
 
+/// "attn.F of layer 3 in 2F0", with the kind of a collective where the node does not imply it.
+std::string layer_node(const Program& program, Id step) {
+  const LayerNode node = program.node_of(step);
+  std::string text = to_string(node);
+  if (node.kind > LayerNode::combine && program.steps[step].op == Op::collective)
+    text += fmt::format(" {}", name(program.collective_of(step).kind));
+  if (node.layer != LayerNode::no_layer) text += fmt::format(" of layer {}", node.layer);
+  return text + " in " + pass(program.passes[node.pass]);
+}
+
 std::string batch(const Analysis& analysis, const Launch& launch) {
   constexpr Id most = 4;
   std::vector<std::string> parts;
@@ -47,7 +57,12 @@ std::string message(const Analysis& analysis, Id row) {
 
 std::string step(const Analysis& analysis, Id step) {
   const Program& program = analysis.program;
-  const auto [op, stream, arg] = program.steps[step];
+  const Op op = program.steps[step].op;
+  const Id arg = program.steps[step].arg;
+  if (const LayerNode node = program.node_of(step);
+      node.pass != none && node.kind != LayerNode::event && op != Op::wait) {
+    return layer_node(program, step);
+  }
   switch (op) {
     case Op::FB: return fmt::format("({};{})", pass(program.passes[arg]), pass(program.passes[arg + 1]));
     case Op::p2p: {

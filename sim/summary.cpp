@@ -11,33 +11,83 @@ void sort_by_time(Events& events, Time time) {
   if (!std::ranges::is_sorted(events, {}, time)) std::ranges::stable_sort(events, {}, time);
 }
 
-double busy_time(const Analysis& analysis, Id rank, std::vector<Span>& spans) {
+/// Leaves spans that are in order and apart, and cover the same time.
+void merge(std::vector<Span>& spans) {
+  sort_by_time(spans, &Span::start);
+  std::size_t kept = 0;
+  for (const Span span : spans) {
+    if (kept > 0 && span.start <= spans[kept - 1].end) {
+      spans[kept - 1].end = std::max(spans[kept - 1].end, span.end);
+    } else {
+      spans[kept++] = span;
+    }
+  }
+  spans.resize(kept);
+}
+
+double total(const std::vector<Span>& spans) {
+  double sum = 0;
+  for (const Span& span : spans) sum += span.length();
+  return sum;
+}
+
+/// The time that two merged lists share.
+double overlap(const std::vector<Span>& a, const std::vector<Span>& b) {
+  double sum = 0;
+  for (auto i = a.begin(), j = b.begin(); i != a.end() && j != b.end(); ++(i->end < j->end ? i : j)) {
+    sum += std::max(0.0, std::min(i->end, j->end) - std::max(i->start, j->start));
+  }
+  return sum;
+}
+
+void work_spans(const Analysis& analysis, Id rank, std::vector<Span>& spans) {
   spans.clear();
   for (const Id step : analysis.program.ranks[rank].steps) {
     if (is_work(analysis.program.steps[step].op)) spans.push_back(analysis.timeline.spans[step]);
   }
-  sort_by_time(spans, &Span::start);
-  double busy = 0;
-  double covered = 0;
-  for (const Span& span : spans) {
-    busy += std::max(0.0, span.end - std::max(span.start, covered));
-    covered = std::max(covered, span.end);
-  }
-  return busy;
+  merge(spans);
+}
+
+int peak(const std::vector<MemoryEvent>& events) {
+  int held = 0;
+  int most = 0;
+  for (const MemoryEvent& event : events) most = std::max(most, held += event.change);
+  return most;
 }
 
 }  // namespace
 
+void communication_spans(const Analysis& analysis, Id rank, std::vector<Span>& spans) {
+  const Program& program = analysis.program;
+  const auto add = [&](Id node) {
+    const Span span = analysis.timeline.spans[node];
+    if (span.ended() && span.length() > 0) spans.push_back(span);
+  };
+  spans.clear();
+  for (const Id id : program.ranks[rank].launches) {
+    const Launch& launch = program.launches[id];
+    for (const Id row : launch.messages())
+      add(analysis.graph.transfer_node(analysis.matching.transfer_of[row]));
+    if (launch.size == 0 && program.steps[launch.step].op == Op::collective) add(analysis.graph.end_of(id));
+  }
+  merge(spans);
+}
+
 void memory_events(const Analysis& analysis, Id rank, std::vector<MemoryEvent>& events) {
   const Program& program = analysis.program;
+  const Table<Span>& spans = analysis.timeline.spans;
+  const auto add = [&](double time, int change) {
+    if (time != never) events.push_back({time, change});
+  };
   events.clear();
   for (const Id step : program.ranks[rank].steps) {
-    if (!is_pass(program.steps[step].op) || !analysis.timeline.spans[step].ended()) continue;
-    const Span span = analysis.timeline.spans[step];
-    if (program.forward_of(step) != none) events.push_back({span.start, +1});
+    if (!is_pass(program.steps[step].op)) continue;
+    const Id forward = program.forward_of(step);
     const Id backward = program.backward_of(step);
-    if (backward == none ? program.forward_only : program.passes[backward].kind != Op::I)
-      events.push_back({span.end, -1});
+    if (forward != none) add(spans[program.first_step(forward)].start, +1);
+    if (backward == none ? program.forward_only : program.passes[backward].kind != Op::I) {
+      add(spans[program.last_step(backward == none ? forward : backward)].end, -1);
+    }
   }
   sort_by_time(events, &MemoryEvent::time);
 }
@@ -58,22 +108,26 @@ Summary summarize(const Analysis& analysis) {
   const auto idle = [&](double busy) {
     return summary.makespan > 0 ? std::max(0.0, 1 - (busy / summary.makespan)) : 0;
   };
-  std::vector<Span> spans;
+  std::vector<Span> work;
+  std::vector<Span> traffic;
   std::vector<MemoryEvent> events;
   double busy = 0;
-  for (const Id rank : ids(count(analysis.program.ranks))) {
-    RankSummary& figures = summary.ranks.emplace_back();
-    figures.busy = busy_time(analysis, rank, spans);
-    figures.bubble = idle(figures.busy);
-    busy += figures.busy;
+  for (const Id rank : analysis.program.written_ranks()) {
+    work_spans(analysis, rank, work);
+    communication_spans(analysis, rank, traffic);
     memory_events(analysis, rank, events);
-    int held = 0;
-    for (const MemoryEvent& event : events) {
-      held += event.change;
-      figures.peak_activations = std::max(figures.peak_activations, held);
-    }
+    const double hidden = overlap(work, traffic);
+    const RankSummary& figures =
+        summary.ranks.emplace_back(rank, total(work), idle(total(work)), peak(events),
+                                   Communication{hidden, std::max(0.0, total(traffic) - hidden)});
+    busy += figures.busy;
+    summary.communication.hidden += hidden;
+    summary.communication.exposed += figures.communication.exposed;
   }
-  summary.bubble = idle(busy / static_cast<double>(summary.ranks.size()));
+  const auto ranks = static_cast<double>(summary.ranks.size());
+  summary.bubble = idle(busy / ranks);
+  summary.communication.hidden /= ranks;
+  summary.communication.exposed /= ranks;
   return summary;
 }
 

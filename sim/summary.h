@@ -19,17 +19,29 @@ void memory_events(const Analysis& analysis, Id rank, std::vector<MemoryEvent>& 
 /// The nodes that take time on the chain of waits that ends last, in order.
 std::vector<Id> critical_path(const Analysis& analysis);
 
+/// Time for which transfers or collectives run. Waiting for a peer to start one is not part of it.
+struct Communication {
+  double hidden = 0;  ///< While the rank also computes.
+  double exposed = 0;
+};
+
+/// The spans of a rank's transfers and collectives that take time, merged and in order.
+void communication_spans(const Analysis& analysis, Id rank, std::vector<Span>& spans);
+
 struct RankSummary {
+  Id rank = 0;
   double busy = 0;  ///< The time for which any of its streams works.
   double bubble = 0;
   int peak_activations = 0;
+  Communication communication{};
 };
 
 /// The figures of a run that completes.
 struct Summary {
   double makespan = 0;
-  double bubble = 0;  ///< Idle time over all time.
-  std::vector<RankSummary> ranks{};
+  double bubble = 0;                 ///< Idle time over all time.
+  Communication communication{};     ///< The mean over ranks.
+  std::vector<RankSummary> ranks{};  ///< Those that have steps of their own.
   std::vector<Id> critical_path{};
 };
 

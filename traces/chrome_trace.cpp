@@ -25,7 +25,7 @@ class TraceWriter {
 
   void write() {
     out_.write(R"({"displayTimeUnit":"ms","traceEvents":[)");
-    for (const Id rank : ids(count(program_.ranks))) {
+    for (const Id rank : program_.written_ranks()) {
       name_tracks(rank);
       for (const Id step : program_.ranks[rank].steps) write_step(rank, step);
       write_memory(rank);
@@ -44,35 +44,48 @@ class TraceWriter {
   /// Ranks count from 0, but Perfetto keeps process and thread 0 for the kernel's idle task.
   static Id pid(Id rank) { return rank + 1; }
 
-  /// A thread for each stream and then each queue, numbered apart from those of other ranks.
+  /// A thread for each stream, two for expanded passes, and one for each queue, all numbered apart.
   std::uint64_t tid(Id step) const {
     const Step& s = program_.steps[step];
-    const std::uint64_t streams = program_.streams.size();
+    const std::uint64_t tracks = program_.streams.size() + 2;
     const std::uint64_t ranks = program_.ranks.size();
-    if (is_launch(s.op)) return 1 + ranks + (ranks * streams) + analysis_.matching.queue_of[s.arg];
-    return 1 + ranks + (program_.rank_of(step) * streams) + s.stream;
+    if (is_launch(s.op)) return 1 + ranks + (ranks * tracks) + analysis_.matching.queue_of[s.arg];
+    const std::uint64_t track = is_expanded(step) ? tracks - (s.op == Op::F ? 2 : 1) : s.stream;
+    return 1 + ranks + (program_.rank_of(step) * tracks) + track;
+  }
+
+  bool is_expanded(Id step) const {
+    return is_pass(program_.steps[step].op) && program_.is_expanded(program_.steps[step].arg);
+  }
+
+  std::string track_name(Id step) const {
+    const Step& s = program_.steps[step];
+    const Matching& matching = analysis_.matching;
+    if (is_launch(s.op))
+      return "queue " + describe::queue(program_, matching.queues[matching.queue_of[s.arg]]);
+    if (is_expanded(step)) return s.op == Op::F ? "forward passes" : "backward passes";
+    return program_.streams[s.stream];
   }
 
   void name_tracks(Id rank) {
-    event(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})", pid(rank), rank);
+    const std::string label = program_.folded ? fmt::format("ranks {} to {}", rank, rank + program_.width - 1)
+                                              : fmt::format("rank {}", rank);
+    event(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"{}"}}}})", pid(rank), label);
     event(R"({{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":{}}}}})", pid(rank), rank);
     std::set<std::uint64_t> named;
     for (const Id step : program_.ranks[rank].steps) {
-      const Step& s = program_.steps[step];
-      if ((!is_work(s.op) && !is_launch(s.op)) || !named.insert(tid(step)).second) continue;
-      const Matching& matching = analysis_.matching;
-      const std::string track =
-          is_launch(s.op) ? "queue " + describe::queue(program_, matching.queues[matching.queue_of[s.arg]])
-                          : program_.streams[s.stream];
+      const Op op = program_.steps[step].op;
+      if ((!is_work(op) && !is_launch(op)) || !named.insert(tid(step)).second) continue;
       event(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})", pid(rank),
-            tid(step), json_string(track));
+            tid(step), json_string(track_name(step)));
     }
   }
 
   /// The halves of an FB share its time equally, because slices of one track may not overlap.
   Span span_of(Id pass) const {
     const Id step = program_.passes[pass].step;
-    const Span whole = analysis_.timeline.spans[step];
+    const Span whole{analysis_.timeline.spans[program_.first_step(pass)].start,
+                     analysis_.timeline.spans[program_.last_step(pass)].end};
     if (program_.steps[step].op != Op::FB || !whole.ended()) return whole;
     const double middle = (whole.start + whole.end) / 2;
     return program_.passes[pass].kind == Op::F ? Span{whole.start, middle} : Span{middle, whole.end};
@@ -81,6 +94,7 @@ class TraceWriter {
   void write_step(Id rank, Id step) {
     const Op op = program_.steps[step].op;
     const Span span = analysis_.timeline.spans[step];
+    const LayerNode node = program_.node_of(step);
     if (!span.started()) return;
     if (is_pass(op)) {
       write_pass(rank, program_.forward_of(step));
@@ -88,13 +102,24 @@ class TraceWriter {
     } else if (!span.ended()) {
       slice(rank, step, describe::step(analysis_, step), "stuck",
             {span.start, analysis_.timeline.makespan + 1}, R"(,"stuck":true)");
-    } else if (is_launch(op) || (is_work(op) && (span.length() > 0 || op == Op::kernel))) {
-      slice(rank, step, describe::step(analysis_, step), name(op), span, "");
+    } else if (is_launch(op) || (is_work(op) && span.length() > 0) ||
+               (op == Op::kernel && node.kind == LayerNode::other)) {
+      const std::string_view category =
+          op == Op::collective ? name(program_.collective_of(step).kind) : name(op);
+      slice(rank, step, node.pass == none ? describe::step(analysis_, step) : to_string(node), category, span,
+            node_args(node));
     }
   }
 
+  std::string node_args(const LayerNode& node) const {
+    if (node.pass == none) return {};
+    std::string args = fmt::format(R"(,"pass":"{}")", describe::pass(program_.passes[node.pass]));
+    if (node.layer != LayerNode::no_layer) args += fmt::format(R"(,"layer":{})", node.layer);
+    return args;
+  }
+
   void write_pass(Id rank, Id id) {
-    if (id == none) return;
+    if (id == none || !span_of(id).ended()) return;
     const Pass& pass = program_.passes[id];
     std::string args = fmt::format(R"(,"stage":{},"mb":{})", pass.stage, pass.mb);
     if (program_.steps[pass.step].op == Op::FB)

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <set>
 
+#include "sim/summary.h"
+
 namespace pipevet {
 namespace {
 
@@ -32,7 +34,8 @@ std::string painted(std::string_view text, int colour) {
 class Drawing {
  public:
   Drawing(const Analysis& analysis, const Screen& screen)
-      : program_(analysis.program),
+      : analysis_(analysis),
+        program_(analysis.program),
         timeline_(analysis.timeline),
         screen_(screen),
         digits_(count(std::to_string(program_.ranks.size() - 1))),
@@ -41,9 +44,12 @@ class Drawing {
 
   std::string draw() {
     std::string text;
-    const Id ranks = count(program_.ranks);
-    for (const Id rank : ids(std::min(ranks, most_rows)))
+    const Id ranks = count(program_.ranks) / program_.width;
+    for (const Id rank : std::views::take(program_.pipeline_ranks(), most_rows)) {
       text += fmt::format("rank {:>{}} {}\n", rank, digits_, row(rank));
+      if (!program_.collectives.empty())
+        text += fmt::format("{:>{}} {}\n", "comm", margin_ - 1, traffic(rank));
+    }
     if (ranks > most_rows) text += fmt::format("{:{}}and {} more\n", "", margin_, ranks - most_rows);
     const std::string end = fmt::format("{:g}", timeline_.makespan);
     if (end.size() + 2 <= columns_) text += fmt::format("{:{}}0{:>{}}\n", "", margin_, end, columns_ - 1);
@@ -51,19 +57,35 @@ class Drawing {
   }
 
  private:
-  /// For each column, the step that runs at its middle.
+  /// The columns at whose middle something runs.
+  Ids columns_of(Span span) const {
+    const auto column = [&](double time) {
+      return std::min(columns_, static_cast<Id>(std::lround(time * columns_ / timeline_.makespan)));
+    };
+    return ids(column(span.start), column(span.end));
+  }
+
+  /// For each column, the step that runs there. A node counts as the step of its pass.
   std::vector<Id> sample(Id rank) const {
     std::vector<Id> owners(columns_, none);
-    const double scale = columns_ / timeline_.makespan;
     for (const Id step : program_.ranks[rank].steps) {
       if (!is_work(program_.steps[step].op) || !timeline_.spans[step].ended()) continue;
-      const Span span = timeline_.spans[step];
-      const Id last = std::min(columns_, static_cast<Id>(std::lround(span.end * scale)));
-      for (auto column = static_cast<Id>(std::lround(span.start * scale)); column < last; ++column) {
-        if (owners[column] == none) owners[column] = step;
+      for (const Id column : columns_of(timeline_.spans[step])) {
+        const Id pass = program_.node_of(step).pass;
+        if (owners[column] == none) owners[column] = pass == none ? step : program_.passes[pass].step;
       }
     }
     return owners;
+  }
+
+  std::string traffic(Id rank) const {
+    std::vector<Span> spans;
+    communication_spans(analysis_, rank, spans);
+    std::string text(columns_, ' ');
+    for (const Span span : spans) {
+      for (const Id column : columns_of(span)) text[column] = '~';
+    }
+    return text;
   }
 
   std::string row(Id rank) {
@@ -118,11 +140,12 @@ class Drawing {
   /// Labels go on all passes or on none, since a few among many would only be noise.
   bool labels_fit() const {
     const std::size_t needed = std::to_string(program_.microbatches - 1).size() + (screen_.colour ? 0 : 1);
-    return !program_.passes.empty() && std::ranges::all_of(program_.passes, [&](const Pass& pass) {
-      const Span span = timeline_.spans[pass.step];
-      return !span.ended() || span.length() == 0 ||
-             span.length() * columns_ >= timeline_.makespan * static_cast<double>(needed);
-    });
+    return !program_.passes.empty() && !program_.has_layers() &&
+           std::ranges::all_of(program_.passes, [&](const Pass& pass) {
+             const Span span = timeline_.spans[pass.step];
+             return !span.ended() || span.length() == 0 ||
+                    span.length() * columns_ >= timeline_.makespan * static_cast<double>(needed);
+           });
   }
 
   std::string legend() const {
@@ -141,12 +164,14 @@ class Drawing {
       add((screen_.colour ? swatch : std::string(1, look->letter)) + " ", screen_.colour && chunked_ ? 3 : 2,
           look->meaning);
     }
+    if (!program_.collectives.empty()) add("~ ", 2, "communication");
     if (!screen_.colour) add(". ", 2, "idle");
     if (chunked_) add("", 0, screen_.colour ? "darker: odd chunk" : "lower case: odd chunk");
     if (labelled_) add("", 0, "number: microbatch");
     return text + "\n";
   }
 
+  const Analysis& analysis_;
   const Program& program_;
   const Timeline& timeline_;
   const Screen& screen_;

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <map>
 #include <utility>
@@ -13,110 +12,27 @@
 #include "schedules/io/formats.h"
 #include "schedules/io/json_text.h"
 #include "schedules/io/name_index.h"
+#include "schedules/io/node_links.h"
+#include "schedules/io/program_keys.h"
 #include "schedules/limits.h"
+#include "schedules/model/mesh.h"
 #include "schedules/validate.h"
 
 namespace pipevet {
 namespace {
 
+using namespace program_keys;
 using Value = JsonText::Value;
-
-/// Every key of a step, of a half of an FB and of a p2p op, the most frequent first.
-enum class Key : std::uint8_t {
-  op,
-  id,
-  comm,
-  batched,
-  ops,
-  peer,
-  send,
-  recv,
-  stage,
-  mb,
-  in,
-  out,
-  buffer,
-  stream,
-  forward,
-  backward,
-  kind,
-  origin,
-  root,
-  name,
-  reads,
-  writes,
-  shape,
-  strides,
-  dtype,
-  unknown,
-};
-constexpr auto key_names = std::to_array<std::string_view>({
-    "op",   "id",   "comm",  "batched", "ops",    "peer",    "send",     "recv", "stage",
-    "mb",   "in",   "out",   "buffer",  "stream", "forward", "backward", "kind", "origin",
-    "root", "name", "reads", "writes",  "shape",  "strides", "dtype",
-});
-
-/// Every key fits a word, and words compare much faster than strings.
-constexpr std::uint64_t packed(std::string_view key) {
-  std::uint64_t word = 0;
-  for (const char c : key) word = (word << 8U) | static_cast<unsigned char>(c);
-  return key.size() <= sizeof word && !key.starts_with('\0') ? word : 0;
-}
-
-Key key_named(std::string_view text) {
-  static constexpr auto words = [] {
-    std::array<std::uint64_t, key_names.size()> all{};
-    std::ranges::transform(key_names, all.begin(), packed);
-    return all;
-  }();
-  return static_cast<Key>(std::ranges::find(words, packed(text)) - words.begin());
-}
-
-/// A set of keys, a bit each.
-using Keys = std::uint32_t;
-template <class... More>
-constexpr Keys keys(More... more) {
-  return (0U | ... | (1U << static_cast<unsigned>(more)));
-}
-std::string_view first_of(Keys set) { return key_names.at(static_cast<std::size_t>(std::countr_zero(set))); }
-
-struct Signature {
-  Keys required = 0;
-  Keys optional = 0;
-};
-constexpr Keys tensor_keys = keys(Key::shape, Key::strides, Key::dtype);
-constexpr Signature pass_signature{keys(Key::stage, Key::mb), keys(Key::in, Key::out)};
-
-constexpr Signature signature_of(Op step) {
-  using enum Key;
-  switch (step) {
-    case Op::F:
-    case Op::B:
-    case Op::I: return pass_signature;
-    case Op::W: return {keys(stage, mb)};
-    case Op::FB: return {keys(forward, backward)};
-    case Op::p2p: return {keys(id, comm, ops), keys(batched)};
-    case Op::collective: return {keys(id, comm, kind), keys(in, out, origin, root) | tensor_keys};
-    case Op::reduce_grad:
-    case Op::unshard:
-    case Op::reshard: return {keys(stage)};
-    case Op::kernel: return {keys(name), keys(reads, writes)};
-    case Op::record:
-    case Op::wait: return {keys(id)};
-    case Op::sync: return {};
-    case Op::free: return {keys(buffer)};
-  }
-  return {};
-}
 
 /// The plain fields of one object, with names already turned into ids.
 struct Fields {
   Place place;
   Keys seen = 0;
-  std::string_view op{}, id{}, kind{}, origin{}, name{};
+  std::string_view op{}, id{}, kind{}, origin{}, name{}, node{};
   Id comm = 0, stream = 0, stage = 0, mb = 0, peer = 0;
   Id in = none, out = none, buffer = none, root = none;
-  bool batched = false;
+  Id layer = LayerNode::no_layer;
+  bool batched = false, guarded = false;
 };
 
 class ProgramReader {
@@ -127,7 +43,9 @@ class ProgramReader {
 
   Schedule read() && {
     json_.document([&](Value root) { read_header(root); });
+    links_.finish();
     validate(program_);
+    apply_mesh();
     return {.program = std::move(program_), .findings = std::move(findings_)};
   }
 
@@ -175,6 +93,8 @@ class ProgramReader {
       });
     } else if (key == "comms") {
       json_.fields(value, key, [&](std::string_view name, Value members) { read_members(name, members); });
+    } else if (key == "mesh") {
+      json_.fields(value, key, [&](std::string_view name, Value field) { read_mesh_field(name, field); });
     } else if (key == "inputs") {
       json_.elements(value, key, [&](Value name) { program_.inputs.emplace_back(json_.string(name, key)); });
     } else if (key == "source") {
@@ -182,6 +102,35 @@ class ProgramReader {
     } else {
       skip(key, value);
     }
+  }
+
+  void read_mesh_field(std::string_view key, Value value) {
+    if (key == "width") {
+      program_.width = json_.index(value, key);
+    } else if (key == "folded") {
+      program_.folded = json_.boolean(value, key);
+    } else if (key == "groups") {
+      json_.fields(value, key, [&](std::string_view name, Value group) {
+        const Id id = comm(name, json_.place_of(group));
+        json_.fields(group, name, [&](std::string_view measure, Value number) {
+          if (measure != "size" && measure != "stride") return skip(measure, number);
+          (measure == "size" ? program_.comms[id].size : program_.comms[id].stride) =
+              json_.index(number, measure);
+        });
+      });
+    } else {
+      skip(key, value);
+    }
+  }
+
+  /// A folded file numbers its ranks by pipeline rank.
+  void apply_mesh() {
+    for (const Id rank : ids(program_.folded || program_.width == 1 ? 0 : count(program_.ranks))) {
+      for (const Id step : program_.ranks[rank].steps) {
+        for (const Id pass : program_.passes_of(step)) program_.passes[pass].replica = rank % program_.width;
+      }
+    }
+    if (std::exchange(program_.folded, false)) fold(program_, program_.width);
   }
 
   void read_members(std::string_view name, Value list) {
@@ -196,13 +145,15 @@ class ProgramReader {
     limits::ranks.check(program_.ranks.size() + 1, json_.file(), json_.place_of(steps));
     json_.elements(steps, "a rank", [&](Value step) { read_step(step); });
     builder_.end_rank();
+    links_.resolve();
     buffers_.clear();
     requests_.clear();
   }
 
   void read_step(Value value) {
     messages_.clear();
-    kernel_ = {};
+    reads_.clear();
+    writes_.clear();
     const Fields f = gather(value, "a step", [&](Key key, std::string_view text, Value part) {
       return read_part(key, text, part);
     });
@@ -210,7 +161,7 @@ class ProgramReader {
     if ((f.seen & keys(Key::op)) == 0) json_.fail(f.place, "the step has no `op`");
     const auto op = op_named(f.op);
     if (!op) json_.fail(f.place, fmt::format("there is no op {}", quote(f.op)));
-    check(f, signature_of(*op), keys(Key::op, Key::stream), f.op);
+    check(f, signature_of(*op), keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass), f.op);
 
     builder_.use_stream(f.stream);
     const Id step = build(*op, f);
@@ -220,6 +171,9 @@ class ProgramReader {
     }
     program_.request_names.push_back(named ? f.id : "");
     program_.places.push_back(f.place);
+    if ((f.seen & keys(Key::with)) != 0 && is_backward(*op)) links_.partner(step, with_);
+    if ((f.seen & keys(Key::node)) != 0)
+      links_.node(step, f.node, f.layer, (f.seen & keys(Key::pass)) != 0 ? &pass_ : nullptr);
   }
 
   Id build(Op op, const Fields& f) {
@@ -238,13 +192,13 @@ class ProgramReader {
         return builder_.collective(f.comm,
                                    {*kind, f.in, f.out, f.root, take_tensor(f), std::string(f.origin)});
       }
-      case Op::kernel: kernel_.name = f.name; return builder_.kernel(std::move(kernel_));
+      case Op::kernel: return builder_.kernel(std::string(f.name), reads_, writes_);
       case Op::wait: {
         if (const Id awaited = requests_[f.id]; awaited != none) return builder_.step(op, awaited);
         json_.fail(f.place, fmt::format("rank {} waits for {} before it has issued it", program_.ranks.size(),
                                         quote(f.id)));
       }
-      case Op::free: return builder_.step(op, f.buffer);
+      case Op::free: return builder_.free(f.buffer, f.guarded);
       case Op::record:
       case Op::sync: return builder_.step(op);
       default: return builder_.step(op, f.stage);
@@ -254,12 +208,10 @@ class ProgramReader {
   Pass read_half(Value value, std::string_view half) {
     const Fields f = gather(value, half);
     check(f, pass_signature, keys(Key::op), half);
-    const bool forward = half == "forward";
-    const Op usual = forward ? Op::F : Op::B;
+    const Op usual = half == "backward" ? Op::B : Op::F;
     const auto op = f.op.empty() ? usual : op_named(f.op);
-    if (!op || (forward ? op != Op::F : !is_backward(*op))) {
-      json_.fail(f.place, fmt::format("the {} of an FB cannot be {}", half, quote(f.op)));
-    }
+    const bool fits = op && (half == "pass" ? *op <= Op::W : op == usual || (usual == Op::B && op == Op::I));
+    if (!op || !fits) json_.fail(f.place, fmt::format("`{}` cannot be {}", half, quote(f.op)));
     return {*op, f.stage, f.mb, f.in, f.out};
   }
 
@@ -277,6 +229,8 @@ class ProgramReader {
       case Key::ops: json_.elements(value, text, [&](Value op) { read_message(op); }); return true;
       case Key::forward: forward_ = read_half(value, text); return true;
       case Key::backward: backward_ = read_half(value, text); return true;
+      case Key::pass: pass_ = read_half(value, text); return true;
+      case Key::with: with_ = read_half(value, text); return true;
       default: return false;
     }
   }
@@ -310,6 +264,9 @@ class ProgramReader {
       case Key::kind: f.kind = json_.string(value, text); break;
       case Key::origin: f.origin = json_.string(value, text); break;
       case Key::name: f.name = json_.string(value, text); break;
+      case Key::node: f.node = json_.string(value, text); break;
+      case Key::layer: f.layer = json_.index(value, text); break;
+      case Key::guarded: f.guarded = json_.boolean(value, text); break;
       case Key::comm: f.comm = comm(json_.string(value, text), f.place); break;
       case Key::stream: f.stream = stream(json_.string(value, text), f.place); break;
       case Key::batched: f.batched = json_.boolean(value, text); break;
@@ -322,8 +279,8 @@ class ProgramReader {
       case Key::send:
       case Key::recv:
       case Key::buffer: f.buffer = buffer(value, text); break;
-      case Key::reads: kernel_.reads = buffers(value, text); break;
-      case Key::writes: kernel_.writes = buffers(value, text); break;
+      case Key::reads: reads_ = buffers(value, text); break;
+      case Key::writes: writes_ = buffers(value, text); break;
       case Key::shape: shape_ = dimensions(value, text); break;
       case Key::strides: strides_ = dimensions(value, text); break;
       case Key::dtype: dtype_ = json_.string(value, text); break;
@@ -418,6 +375,7 @@ class ProgramReader {
   JsonText json_;
   Program program_;
   Builder builder_{program_};
+  NodeLinks links_{program_};
   std::vector<Finding> findings_;
   std::vector<std::string_view> ignored_;
   NameIndex comms_;
@@ -428,7 +386,8 @@ class ProgramReader {
   // The lists and parts of the current step.
   std::vector<Message> messages_;
   Pass forward_, backward_;
-  Kernel kernel_;
+  Pass pass_, with_;
+  std::vector<Id> reads_, writes_;
   std::vector<std::int64_t> shape_, strides_;
   std::string_view dtype_;
 };

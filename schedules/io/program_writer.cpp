@@ -16,9 +16,9 @@ class ProgramWriter {
   void write() {
     write_header();
     out_.write(R"(,"ranks":[)");
-    list(program_.ranks, [&](const Program::Rank& rank) {
+    list(program_.written_ranks(), [&](Id rank) {
       out_.write("\n[");
-      list(rank.steps, [&](Id step) { write_step(step); }, ",\n ");
+      list(program_.ranks[rank].steps, [&](Id step) { write_step(step); }, ",\n ");
       out_.write("]");
     });
     out_.write("]}\n");
@@ -41,7 +41,8 @@ class ProgramWriter {
                program_.microbatches, program_.forward_only);
     if (!program_.placement.empty()) {
       out_.write(R"(,"placement":[)");
-      list(program_.placement, [&](Id rank) { out_.write(rank == none ? "null" : std::to_string(rank)); });
+      list(program_.placement,
+           [&](Id rank) { out_.write(rank == none ? "null" : std::to_string(number(rank))); });
       out_.write("]");
     }
     auto listed =
@@ -49,15 +50,41 @@ class ProgramWriter {
     if (!listed.empty()) {
       out_.write(R"(,"comms":{)");
       list(listed, [&](const Communicator& comm) {
-        out_.print("{}:[{}]", json_string(comm.name), fmt::join(comm.members, ","));
+        out_.print(
+            "{}:[{}]", json_string(comm.name),
+            fmt::join(std::views::transform(comm.members, [&](Id rank) { return number(rank); }), ","));
       });
       out_.write("}");
     }
+    if (program_.width > 1) write_mesh();
     if (!program_.inputs.empty()) {
       out_.write(R"(,"inputs":[)");
       list(program_.inputs, [&](const std::string& input) { out_.write(json_string(input)); });
       out_.write("]");
     }
+  }
+
+  void write_mesh() {
+    out_.print(R"(,"mesh":{{"width":{},"folded":{},"groups":{{)", program_.width, program_.folded);
+    list(std::views::filter(program_.comms, [](const Communicator& comm) { return comm.size > 1; }),
+         [&](const Communicator& comm) {
+           out_.print(R"({}:{{"size":{},"stride":{}}})", json_string(comm.name), comm.size, comm.stride);
+         });
+    out_.write("}}");
+  }
+
+  void write_node(Id step) {
+    const auto write_link = [&](std::string_view key, const Pass& pass) {
+      out_.print(R"(,"{}":{{"op":"{}","stage":{},"mb":{}}})", key, name(pass.kind), pass.stage, pass.mb);
+    };
+    const Id partner =
+        is_backward(program_.steps[step].op) ? program_.partner_of(program_.steps[step].arg) : none;
+    if (partner != none) write_link("with", program_.passes[partner]);
+    const LayerNode node = program_.node_of(step);
+    if (node.kind == LayerNode::other) return;
+    out_.print(R"(,"node":"{}")", to_string(node));
+    if (node.layer != LayerNode::no_layer) out_.print(R"(,"layer":{})", node.layer);
+    if (node.pass != none) write_link("pass", program_.passes[node.pass]);
   }
 
   void write_step(Id id) {
@@ -83,6 +110,8 @@ class ProgramWriter {
       case Op::sync: break;
       case Op::free: out_.print(R"(,"buffer":{})", buffer(step.arg)); break;
     }
+    if (step.guarded) out_.write(R"(,"guarded":true)");
+    write_node(id);
     if (step.stream != 0) out_.print(R"(,"stream":{})", json_string(program_.streams[step.stream]));
     out_.write("}");
   }
@@ -111,7 +140,7 @@ class ProgramWriter {
     list(launch.messages(), [&](Id id) {
       const Message& message = program_.messages[id];
       out_.print(R"({{"{}":{},"peer":{})", message.send ? "send" : "recv", buffer(message.buffer),
-                 message.peer);
+                 number(message.peer));
       write_tensor(message.tensor);
       out_.write("}");
     });
@@ -123,13 +152,13 @@ class ProgramWriter {
     write_launch(launch);
     out_.print(R"(,"kind":"{}","in":{},"out":{})", name(collective.kind), buffer(collective.in),
                buffer(collective.out));
-    if (collective.root != none) out_.print(R"(,"root":{})", collective.root);
+    if (collective.root != none) out_.print(R"(,"root":{})", number(collective.root));
     if (!collective.origin.empty()) out_.print(R"(,"origin":{})", json_string(collective.origin));
     write_tensor(collective.tensor);
   }
 
   void write_kernel(const Kernel& kernel) {
-    const auto write_buffer = [&](Id id) { out_.write(buffer(id)); };
+    const auto write_buffer = [&](Id row) { out_.write(buffer(program_.operands[row])); };
     out_.print(R"(,"name":{},"reads":[)", json_string(kernel.name));
     list(kernel.reads, write_buffer);
     out_.write(R"(],"writes":[)");
@@ -145,6 +174,8 @@ class ProgramWriter {
     if (!type.dtype.empty()) out_.print(R"(,"dtype":{})", json_string(type.dtype));
   }
 
+  /// A folded file numbers its ranks by pipeline rank.
+  Id number(Id rank) const { return rank / program_.fold(); }
   std::string buffer(Id id) const { return id == none ? "null" : json_string(program_.buffer_name(id)); }
   std::string request(Id step) const { return json_string(program_.request_name(step)); }
 

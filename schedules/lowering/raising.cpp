@@ -165,6 +165,7 @@ void spell_out_reduces(const Program& program, const std::vector<Id>& placement,
 Order with_messages(const Program& program) {
   if (program.passes.empty())
     throw InvalidInput("comms-csv cannot express a program with no passes", program.file);
+  if (program.width > 1) throw InvalidInput("comms-csv cannot express a mesh", program.file);
   if (program.forward_only)
     throw InvalidInput("comms-csv cannot express a forward-only program", program.file);
   Order order = cells_of(program);

@@ -41,6 +41,10 @@ class Interleaved {
   }
 
   void write() {
+    if (s_.param_gather == Timing::aligned) {
+      rank_.gather_params(0);
+      rank_.gather_params(1);
+    }
     if (!rank_.is_first()) exchange(none, 0, none, none);
     for (const Id k : ids(warmup_)) warm_up(k);
     if (s_.forward_only) return;
@@ -53,13 +57,19 @@ class Interleaved {
     if (warmup_ == total_ && !rank_.is_last()) exchange(none, none, none, first_gradient());
     for (const Id j : ids(total_ - warmup_, total_)) cool_down(j);
     rank_.wait(gradients_.send);
+    // The chunks that the alignment has pushed past the last backward.
+    for (const Id chunk : ids(s_.grad_reduce == Timing::outside ? 0 : s_.vp - reduced_))
+      rank_.reduce_grad(chunk);
   }
 
  private:
+  using Timing = Settings::Timing;
+
   // The phases. `k` counts forwards and `j` backwards.
 
   void warm_up(Id k) {
     const Id next = incoming(activations_, k);
+    gather_before(k);
     if (!s_.flush) {
       const bool before_steady = !s_.overlap && k + 1 == warmup_ && warmup_ < total_;
       exchange(rank_.run(forward(k)), next, none, before_steady ? first_gradient() : none);
@@ -72,6 +82,7 @@ class Interleaved {
   }
 
   void steady(Id k, Id j) {
+    gather_before(k);
     const Pass f = forward(k);
     const Pass b = backward(j);
     if (s_.combined) {
@@ -80,36 +91,59 @@ class Interleaved {
       rank_.run(f);
       rank_.run(b);
     }
+    reduce_after(j);
     exchange(f.out, incoming(activations_, k), b.out, incoming(gradients_, j));
     rank_.deallocate();
   }
 
   void steady_overlapped(Id k, Id j) {
+    gather_before(k);
     pre_forward(k);
     rank_.deallocate();
     const Pass f = forward(k);
     const Pass b = backward(j);
     if (s_.combined) {
-      pre_backward(j);
+      rank_.in_hook(Hook::pre_backward, [&] { pre_backward(j); });
       rank_.run_combined(f, b);
-      post_forward(f.out, incoming(activations_, k));
+      rank_.in_hook(Hook::post_forward, [&] { post_forward(f.out, incoming(activations_, k)); });
+      rank_.in_hook(Hook::post_backward, [&] { post_backward(b.out, incoming(gradients_, j)); });
+      reduce_after(j);
     } else {
       post_forward(rank_.run(f), incoming(activations_, k));
       pre_backward(j);
       rank_.run(b);
+      reduce_after(j);
+      post_backward(b.out, incoming(gradients_, j));
     }
-    post_backward(b.out, incoming(gradients_, j));
   }
 
   void cool_down(Id j) {
     const Id next = incoming(gradients_, j);
     pre_backward(j);
-    if (!s_.flush) {
-      exchange(none, none, rank_.run(backward(j)), next);
+    if (s_.flush && !rank_.is_last()) prefetch_gradient(next);
+    const Id gradient = rank_.run(backward(j));
+    reduce_after(j);
+    if (s_.flush) {
+      post_backward(gradient, rank_.is_last() ? next : none);
     } else {
-      if (!rank_.is_last()) prefetch_gradient(next);
-      post_backward(rank_.run(backward(j)), rank_.is_last() ? next : none);
+      exchange(none, none, gradient, next);
     }
+  }
+
+  // Data parallelism. Aligned, rank r shifts by r passes, so that all ranks exchange at about one time.
+
+  void gather_before(Id k) {
+    const Id aligned = k + rank_.index();
+    if (s_.param_gather == Timing::unaligned && entry(k).mb == 0) rank_.gather_params(entry(k).depth);
+    if (s_.param_gather != Timing::aligned || aligned >= total_) return;
+    const auto [depth, mb] = entry(aligned);
+    if (mb == 0 && depth > 0 && depth + 1 < s_.vp) rank_.gather_params(depth + 1);
+  }
+
+  void reduce_after(Id j) {
+    const Id shift = s_.grad_reduce == Timing::aligned ? rank_.index() : 0;
+    if (s_.grad_reduce == Timing::outside || j < shift || entry(j - shift).mb + 1 < s_.microbatches) return;
+    rank_.reduce_grad(s_.vp - ++reduced_);
   }
 
   // The table of passes: group by group, chunk by chunk, each microbatch of the group.
@@ -199,6 +233,7 @@ class Interleaved {
   const Settings& s_;
   Id total_;
   Id warmup_;
+  Id reduced_ = 0;  ///< Chunks, from the last down.
   Direction activations_{.leads = rank_.is_first()};
   Direction gradients_{.leads = rank_.is_last()};
 };

@@ -32,6 +32,8 @@ Program program(const Request& request) {
     }
     builder.end_rank();
   }
+  if (settings.announce_shapes) builder.mark({});
+  program.derive_extents();
   return program;
 }
 

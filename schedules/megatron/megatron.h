@@ -20,17 +20,19 @@ inline constexpr auto options = std::to_array<std::string_view>({
     "forward_only",
     "pipeline_model_parallel_comm_backend",
     "overlap_moe_expert_parallel_comm",
-    // The rest change no step of a schedule made of whole passes, but Megatron may refuse them.
-    "delay_wgrad_compute",
-    "ep_overlap_early_attn_memory_release",
-    "expert_model_parallel_size",
+    "variable_seq_lengths",
+    "mtp_standalone",
+    "overlap_grad_reduce",
+    "align_grad_reduce",
+    "overlap_param_gather",
+    "align_param_gather",
+    // The rest change no step, but Megatron may refuse them.
     "moe_token_dispatcher_type",
     "bf16",
     "fp16",
     "recompute_granularity",
     "recompute_method",
     "recompute_num_layers",
-    "mtp_num_layers",
 });
 
 std::vector<Refusal> refusals(const Request& request);

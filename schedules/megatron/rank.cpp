@@ -7,13 +7,11 @@
 namespace pipevet::megatron {
 
 Pass Rank::forward(Id chunk, Id mb, Id in) {
-  return {Op::F, (chunk * settings_.pp) + rank_, mb, in,
-          holds_last_stage(chunk) ? none : builder_.new_buffer()};
+  return {Op::F, stage(chunk), mb, in, holds_last_stage(chunk) ? none : builder_.new_buffer()};
 }
 
 Pass Rank::backward(Id chunk, Id mb, Id in) {
-  return {Op::B, (chunk * settings_.pp) + rank_, mb, in,
-          holds_first_stage(chunk) ? none : builder_.new_buffer()};
+  return {Op::B, stage(chunk), mb, in, holds_first_stage(chunk) ? none : builder_.new_buffer()};
 }
 
 Id Rank::run(const Pass& pass) {
@@ -40,7 +38,23 @@ Id Rank::launch(const Message& message) {
   return builder_.p2p(moved ? world_comm : pp_comm, message);
 }
 
+/// A blocking batch of the same transfers with their shapes, and a sync, whatever the other settings.
+void Rank::announce_shapes(const Exchange& exchange) {
+  if (!settings_.announce_shapes) return;
+  builder_.mark({});
+  const auto shape_of = [&](Id tensor) {
+    if (tensor == none) return none;
+    const Id shape = builder_.new_buffer();
+    builder_.kernel("shapes", {}, {&shape, 1});
+    return shape;
+  };
+  batch({shape_of(exchange.send_next), shape_of(exchange.send_prev), exchange.recv_prev, exchange.recv_next});
+  builder_.step(Op::sync);
+  builder_.mark({LayerNode::shapes});
+}
+
 Posted Rank::post(const Exchange& exchange) {
+  announce_shapes(exchange);
   Posted posted = allocate(exchange);
   // Even ranks send first and odd ranks receive first, so that neighbours meet.
   const auto pair = [&](const Message& send, Id& sent, const Message& receive, Id& received) {
@@ -62,12 +76,16 @@ Posted Rank::batch(const Exchange& exchange) {
   const auto absent = std::ranges::remove(messages, none, &Message::buffer);
   const std::span<const Message> present(messages.begin(), absent.begin());
   if (!present.empty()) wait(builder_.p2p(pp_comm, true, present));
-  if (settings_.batch_sync) builder_.step(Op::sync);  // Even after an empty exchange.
   return posted;
 }
 
 Posted Rank::exchange(const Exchange& exchange) {
-  if (settings_.batched) return batch(exchange);
+  if (settings_.batched) {
+    announce_shapes(exchange);
+    const Posted posted = batch(exchange);
+    if (settings_.batch_sync) builder_.step(Op::sync);  // Even after an empty exchange.
+    return posted;
+  }
   const Posted posted = post(exchange);
   std::array launches{posted.send_next, posted.recv_prev, posted.send_prev, posted.recv_next};
   std::ranges::sort(launches);  // In the order of their posting.
@@ -80,7 +98,7 @@ void Rank::wait(Id launch) {
 }
 
 void Rank::deallocate() {
-  if (settings_.deallocate && output_ != none) builder_.step(Op::free, std::exchange(output_, none));
+  if (settings_.deallocate && output_ != none) builder_.free(std::exchange(output_, none));
 }
 
 }  // namespace pipevet::megatron

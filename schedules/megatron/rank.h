@@ -57,11 +57,25 @@ class Rank {
   /// Frees the latest forward's output, if deallocation is on and it is still there.
   void deallocate();
 
+  /// Start a chunk's exchanges over data parallelism.
+  void reduce_grad(Id chunk) { builder_.step(Op::reduce_grad, stage(chunk)); }
+  void gather_params(Id chunk) { builder_.step(Op::unshard, stage(chunk)); }
+
+  /// Runs `body` as one of the hooks of a combined step.
+  template <class Body>
+  void in_hook(Hook hook, Body body) {
+    builder_.use_hook(hook);
+    body();
+    builder_.use_hook(Hook::no);
+  }
+
  private:
   Id next() const { return (rank_ + 1) % settings_.pp; }
   Id prev() const { return (rank_ + settings_.pp - 1) % settings_.pp; }
   Posted allocate(const Exchange& exchange);
   Posted batch(const Exchange& exchange);
+  void announce_shapes(const Exchange& exchange);
+  Id stage(Id chunk) const { return (chunk * settings_.pp) + rank_; }
   Id launch(const Message& message);
 
   Builder& builder_;

@@ -6,6 +6,7 @@
 
 #include "schedules/megatron/megatron.h"
 #include "schedules/megatron/settings.h"
+#include "schedules/model/model.h"
 
 namespace pipevet::megatron {
 namespace {
@@ -96,7 +97,7 @@ void check_p2p(const Settings& s, Refusals& out) {
   }
 }
 
-/// A schedule of whole passes says nothing of the model, so only what the user states is held against it.
+/// Where there is no model, only what the user states is held against it.
 void check_combined(const Request& request, const Settings& s, Refusals& out) {
   const auto need = [&](bool met, std::string_view what, Edit remedy) {
     if (met || !s.combined) return;
@@ -105,8 +106,7 @@ void check_combined(const Request& request, const Settings& s, Refusals& out) {
   };
   const bool fp16 = request.flag("fp16").value_or(false);
   const bool bf16 = request.flag("bf16").value_or(true);
-  need(request.number("expert_model_parallel_size").value_or(2) > 1, "expert parallelism",
-       set("expert_model_parallel_size", 2));
+  need(request.number("ep").value_or(has_model(request) ? 1 : 2) > 1, "expert parallelism", set("ep", 2));
   need(choice(request, "moe_token_dispatcher_type", {"allgather", "alltoall", "flex"}, "flex") != "allgather",
        "the alltoall or flex dispatcher", {"moe_token_dispatcher_type", "alltoall"});
   need(bf16 || fp16, "bf16 or fp16", {"bf16", "true"});
@@ -126,6 +126,38 @@ void check_combined(const Request& request, const Settings& s, Refusals& out) {
   }
 }
 
+/// Megatron splits layers evenly, unless it is given a layout.
+void check_layers(const Request& request, const Settings& s, Refusals& out) {
+  const auto layers = request.number("layers");
+  if (!layers || request.text("layout")) return;
+  const Id stages = s.pp * s.vp;
+  const Id slots = *layers + extra_slots(request);
+  if (slots % stages == 0) return;
+  const Id below = *layers - std::min(*layers, slots % stages);
+  out.push_back({fmt::format("Megatron cannot split {} layers evenly among {} stages without a --layout",
+                             slots, stages),
+                 {set("layers", *layers + stages - (slots % stages))},
+                 Refusal::buildable});
+  if (below > 0) out.back().remedies.push_back(set("layers", below));
+}
+
+void check_mesh(const Request& request, Refusals& out) {
+  const auto on = [&](const char* key) { return request.flag(key).value_or(false); };
+  if (on("overlap_param_gather") && !(on("use_distributed_optimizer") && on("overlap_grad_reduce"))) {
+    const char* lacking =
+        on("use_distributed_optimizer") ? "overlap_grad_reduce" : "use_distributed_optimizer";
+    out.push_back({fmt::format("Megatron's overlap_param_gather needs {}", lacking),
+                   {{lacking, "true"}, {"overlap_param_gather", "false"}},
+                   Refusal::buildable});
+  }
+  if (request.number("tp").value_or(1) > 1 && has_experts(request) &&
+      !request.flag("sequence_parallel").value_or(true)) {
+    out.push_back({"Megatron trains experts under tensor parallelism only with sequence parallelism",
+                   {{"sequence_parallel", "true"}},
+                   Refusal::buildable});
+  }
+}
+
 }  // namespace
 
 std::vector<Refusal> refusals(const Request& request) {
@@ -135,6 +167,8 @@ std::vector<Refusal> refusals(const Request& request) {
   if (settings.interleaved && out.empty()) check_groups(settings, out);
   check_p2p(settings, out);
   check_combined(request, settings, out);
+  check_layers(request, settings, out);
+  check_mesh(request, out);
   return out;
 }
 

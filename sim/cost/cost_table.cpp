@@ -12,80 +12,170 @@ namespace {
 
 using Given = std::map<Op, double>;
 
+constexpr double derived = -1;
 /// Keeps the sum of a whole program's costs far inside a double's range.
 constexpr double largest_cost = 1e15;
 
-struct Entry {
-  Op op;
-  Id stage;  ///< `none` for all.
-  double cost;
+/// The text of `--cost`, sorted by what each entry is for.
+class Entries {
+ public:
+  Entries(std::string_view text, Id stages) : stages_(stages) {
+    for (const std::string_view entry : split(text, ',')) {
+      entry_ = entry;
+      if (!entry.empty()) read();
+    }
+  }
+
+  std::map<Id, Given> by_stage;  ///< `none` for all.
+  std::map<LayerNode::Kind, Given> by_node;
+
+ private:
+  void read() {
+    const auto sides = split(entry_, '=');
+    const auto key = split(sides.front(), '@');
+    if (sides.size() != 2 || key.size() > 2)
+      refuse("expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3");
+    const auto cost = parse_number<double>(sides.back());
+    const bool sensible = cost && *cost >= 0 && *cost <= largest_cost;
+    if (!sensible) refuse("a time is a number from 0 to 1e15");
+
+    const auto op = op_named(key.front());
+    const bool of_step = op && *op <= Op::kernel;
+    if (of_step) by_stage[key.size() == 1 ? none : stage(key.back())][*op] = *cost;
+    if (!of_step) read_node(key.front(), *cost);
+    if (key.size() == 2 && (!of_step || is_launch(*op) || op == Op::kernel))
+      refuse("this cost belongs to no stage");
+  }
+
+  /// A node with no direction has that cost in each. Communication has no weight half.
+  void read_node(std::string_view key, double cost) {
+    const auto parts = split(key, '.');
+    const auto kind = node_kind_named(parts.front());
+    const auto direction = op_named(parts.back());
+    if (!kind || *kind < LayerNode::embedding ||
+        (parts.size() > 1 && (parts.size() > 2 || !direction || *direction > Op::W))) {
+      refuse(
+          "the names are F, B, I, W, FB, p2p, collective, kernel, reduce_grad, unshard and reshard; and for "
+          "layers "
+          "attn, mlp, dense, embedding, loss, mtp, dispatch, combine, tp, cp, dp, embd and shapes, with .F, "
+          ".B, .I or .W");
+    }
+    Given& given = by_node[*kind];
+    const bool computes = LayerNode{*kind}.computes();
+    if (!direction) given.insert({{Op::F, cost}, {computes ? Op::I : Op::B, cost}, {Op::W, cost}});
+    if (direction && !computes && direction != Op::F && direction != Op::B)
+      refuse("communication has only .F and .B");
+    if (direction) given[*direction] = cost;
+  }
+
+  Id stage(std::string_view text) const {
+    const auto number = text == "last" ? stages_ - 1 : parse_number<Id>(text);
+    if (!number || *number >= stages_)
+      refuse(fmt::format("the schedule has {}, counted from 0", plural(stages_, "stage")));
+    return *number;
+  }
+
+  [[noreturn]] void refuse(std::string_view cause) const {
+    throw InvalidInput(fmt::format("--cost {}: {}", quote(entry_), cause));
+  }
+
+  Id stages_;
+  std::string_view entry_;
 };
 
-[[noreturn]] void refuse(std::string_view entry, std::string_view cause) {
-  throw InvalidInput(fmt::format("--cost {}: {}", quote(entry), cause));
+/// Given only B, I and W are half of it.
+void split_backward(Given& given) {
+  if (!given.contains(Op::B) || given.contains(Op::I) || given.contains(Op::W)) return;
+  given.insert({{Op::I, given[Op::B] / 2}, {Op::W, given[Op::B] / 2}});
 }
 
-Entry parse_entry(std::string_view entry, Id stages) {
-  const auto sides = split(entry, '=');
-  const auto key = split(sides.front(), '@');
-  if (sides.size() != 2 || key.size() > 2)
-    refuse(entry, "expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3");
-  const auto op = op_named(key.front());
-  if (!op || *op > Op::kernel) {
-    refuse(entry, "the names are F, B, I, W, FB, p2p, collective, kernel, reduce_grad, unshard and reshard");
-  }
-  const auto cost = parse_number<double>(sides.back());
-  const bool sensible = cost && *cost >= 0 && *cost <= largest_cost;
-  if (!sensible) refuse(entry, "a time is a number from 0 to 1e15");
-  if (key.size() == 1) return {*op, none, *cost};
-
-  if (is_launch(*op) || op == Op::kernel) refuse(entry, "this cost belongs to no stage");
-  const auto stage = key.back() == "last" ? stages - 1 : parse_number<Id>(key.back());
-  if (!stage || *stage >= stages)
-    refuse(entry, fmt::format("the schedule has {}, counted from 0", plural(stages, "stage")));
-  return {*op, *stage, *cost};
-}
-
-void fill_defaults(Given& given) {
-  const bool only_b = given.contains(Op::B) && !given.contains(Op::I) && !given.contains(Op::W);
-  const double half = only_b ? given[Op::B] / 2 : 1;
-  given.insert({{Op::F, 1}, {Op::I, half}, {Op::W, half}, {Op::FB, -1}});
-  given.emplace(Op::B, given[Op::I] + given[Op::W]);
+template <class Prices>
+Prices prices_of(const Given& given, double fallback) {
+  Prices prices{};
+  prices.fill(fallback);
+  for (const auto& [op, cost] : given) prices.at(static_cast<std::size_t>(op)) = cost;
+  return prices;
 }
 
 }  // namespace
 
 CostTable::CostTable(std::string_view text, Id stages) {
-  std::map<Id, Given> given;
-  for (const std::string_view piece : split(text, ',')) {
-    if (piece.empty()) continue;
-    const Entry entry = parse_entry(piece, stages);
-    given[entry.stage][entry.op] = entry.cost;
-  }
-  const Given for_all = given[none];
-  const auto resolve = [&](Given costs) {
-    costs.insert(for_all.begin(), for_all.end());
-    fill_defaults(costs);
-    Prices prices{};
-    for (const auto& [op, cost] : costs) prices.at(static_cast<std::size_t>(op)) = cost;
-    return prices;
+  Entries entries(text, stages);
+  const Given for_all = entries.by_stage[none];
+  const auto resolve = [&](Given given) {
+    given.insert(for_all.begin(), for_all.end());
+    split_backward(given);
+    given.insert({{Op::F, 1}, {Op::I, 1}, {Op::W, 1}, {Op::FB, derived}});
+    given.emplace(Op::B, given[Op::I] + given[Op::W]);
+    return prices_of<Prices>(given, 0);
   };
   general_ = resolve({});
   by_stage_.assign(stages, general_);
-  for (const auto& [stage, costs] : given) {
-    if (stage != none) by_stage_[stage] = resolve(costs);
+  for (const auto& [stage, given] : entries.by_stage) {
+    if (stage != none) by_stage_[stage] = resolve(given);
+  }
+
+  has_collective_ = for_all.contains(Op::collective);
+  has_nodes_ = std::ranges::any_of(entries.by_node,
+                                   [](const auto& entry) { return entry.first != LayerNode::shapes; });
+  entries.by_node.try_emplace(LayerNode::dense, entries.by_node[LayerNode::mlp]);
+  by_node_.fill(prices_of<Prices>({}, derived));
+  for (auto& [kind, given] : entries.by_node) {
+    if (LayerNode{kind}.computes()) split_backward(given);
+    by_node_.at(kind) = prices_of<Prices>(given, derived);
   }
 }
 
+std::string CostTable::unused(const Program& program) const {
+  if (!program.has_layers())
+    return has_nodes_ ? "the costs of nodes are ignored, because passes are whole; give --layers" : "";
+  const bool has_fused =
+      std::ranges::any_of(by_stage_, [](const Prices& prices) { return price(prices, Op::FB) != derived; });
+  return has_fused ? "the cost of FB is ignored, because the overlap of its layers decides it" : "";
+}
+
+/// By default a stage of average length shares its pass's cost equally among its attention and MLP nodes,
+/// and an all-to-all takes as long as one of those does in a forward.
+double CostTable::node_price(const Program& program, LayerNode node) const {
+  const Prices& given = by_node_.at(node.kind);
+  const Prices& whole = node.pass == none ? general_ : by_stage_[program.passes[node.pass].stage];
+  const double share = program.layers == 0 ? 0 : program.stages / (2.0 * program.layers);
+  const bool of_layer =
+      node.kind == LayerNode::attn || node.kind == LayerNode::mlp || node.kind == LayerNode::dense;
+  const auto or_else = [&](Op direction, double fallback) {
+    return price(given, direction) == derived ? fallback : price(given, direction);
+  };
+  const auto compute = [&](Op direction) {
+    return or_else(direction, of_layer ? share * price(whole, direction) : 0);
+  };
+
+  if (node.computes()) {
+    const bool by_halves =
+        node.direction == Op::B && (price(given, Op::I) != derived || price(given, Op::W) != derived);
+    return by_halves ? or_else(Op::B, compute(Op::I) + compute(Op::W)) : compute(node.direction);
+  }
+  const bool of_experts = node.kind == LayerNode::dispatch || node.kind == LayerNode::combine;
+  double fallback =
+      of_experts && !has_collective_ ? share * price(general_, Op::F) : price(general_, Op::collective);
+  if (node.kind == LayerNode::shapes) fallback = 0;
+  return or_else(node.direction == Op::F ? Op::F : Op::B, fallback);
+}
+
 double CostTable::step(const Program& program, Id step) const {
-  const auto [op, stream, arg] = program.steps[step];
-  if (op == Op::kernel) return price(general_, op);
+  const Op op = program.steps[step].op;
+  const Id arg = program.steps[step].arg;
+  if (op == Op::kernel) {
+    const LayerNode node = program.node_of(step);
+    if (node.kind == LayerNode::shapes) return 0;
+    return node.kind == LayerNode::other ? price(general_, op) : node_price(program, node);
+  }
   if (!is_pass(op)) return price(by_stage_[arg], op);
+  if (program.is_expanded(arg)) return 0;
   // In time order the next pass of this rank is far off, so its row would have left the cache.
   if (arg + 4 < program.passes.size()) __builtin_prefetch(&program.passes[arg + 4]);
   if (op == Op::FB) {
     const double fused = price(by_stage_[program.passes[program.forward_of(step)].stage], op);
-    if (fused >= 0) return fused;
+    if (fused != derived) return fused;
   }
   double sum = 0;
   for (const Id pass : program.passes_of(step))
@@ -94,12 +184,13 @@ double CostTable::step(const Program& program, Id step) const {
 }
 
 double CostTable::transfer(const Program& program, const Transfer& transfer) const {
-  const bool handed_over = program.ideal && program.rank_of(transfer.from) == program.rank_of(transfer.to);
-  return handed_over ? 0 : price(general_, Op::p2p);
+  if (program.ideal && program.rank_of(transfer.from) == program.rank_of(transfer.to)) return 0;
+  const LayerNode node = program.node_of(transfer.from);
+  return node.kind == LayerNode::shapes ? node_price(program, node) : price(general_, Op::p2p);
 }
 
-double CostTable::collective(const Program& /*program*/, const Meeting& /*meeting*/) const {
-  return price(general_, Op::collective);
+double CostTable::collective(const Program& program, const Meeting& meeting) const {
+  return node_price(program, program.node_of(meeting.steps.front()));
 }
 
 }  // namespace pipevet

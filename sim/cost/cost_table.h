@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -8,7 +9,8 @@
 
 namespace pipevet {
 
-/// Fixed costs, as `--cost` gives them: `F=2,B=4,p2p=0.5`, with `F@0=3` or `B@last=6` for one stage.
+/// Fixed costs, as `--cost` gives them: `F=2,B=4,p2p=0.5`, with `F@0=3` or `B@last=6` for one stage,
+/// and `attn.F=4,dispatch=6` for the nodes of a layer.
 class CostTable final : public Costs {
  public:
   /// Throws InvalidInput for a text that it cannot read, or a stage that is not among `stages`.
@@ -18,14 +20,21 @@ class CostTable final : public Costs {
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
 
+  /// Says which given costs cannot apply to the program, or nothing.
+  std::string unused(const Program& program) const;
+
  private:
-  /// By Op. An FB that was given no cost has a negative one.
+  /// By Op, or for a node, by direction. One that follows from others at the time is negative.
   using Prices = std::array<double, static_cast<std::size_t>(Op::kernel) + 1>;
 
   static double price(const Prices& prices, Op op) { return prices.at(static_cast<std::size_t>(op)); }
+  double node_price(const Program& program, LayerNode node) const;
 
   Prices general_{};
   std::vector<Prices> by_stage_;
+  std::array<Prices, LayerNode::shapes + 1> by_node_{};
+  bool has_collective_ = false;
+  bool has_nodes_ = false;
 };
 
 }  // namespace pipevet

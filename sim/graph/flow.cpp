@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "sim/graph/accesses.h"
+#include "schedules/accesses.h"
 
 namespace pipevet {
 

@@ -27,7 +27,7 @@ class Matcher {
   }
 
   Matching run() && {
-    for (const Id rank : ids(count(program_.ranks))) {
+    for (const Id rank : program_.written_ranks()) {
       queues_.clear();
       calls_.clear();
       for (const Id launch : program_.ranks[rank].launches) place(rank, launch);
@@ -119,15 +119,14 @@ class Matcher {
 };
 
 /// In an ideal program each pass gets its input straight from the pass that makes it.
-Matching match_ideal(const Program& program, const PassIndex& passes) {
-  Matching matching;
+void add_ideal_transfers(const Program& program, const PassIndex& passes, Matching& matching) {
   matching.transfers.reserve(program.passes.size());
-  for (const Pass& pass : program.passes) {
-    const auto wanted = wanted_by(program, pass);
+  for (const Id pass : ids(count(program.passes))) {
+    const auto wanted = wanted_by(program, program.passes[pass]);
     const Id maker = wanted ? passes.maker(*wanted) : none;
-    if (maker != none) matching.transfers.push_back({.from = program.passes[maker].step, .to = pass.step});
+    if (maker != none)
+      matching.transfers.push_back({.from = program.passes[maker].step, .to = program.first_step(pass)});
   }
-  return matching;
 }
 
 }  // namespace
@@ -140,13 +139,15 @@ Id first_absent(const Program& program, Id comm, const std::vector<Id>& steps) {
   std::vector<Id> members = program.comms[comm].members;
   std::ranges::sort(members);
   for (Id i = 0;; ++i) {
-    const Id member = members.empty() ? i : members[i];
+    const Id member = members.empty() ? i * program.fold() : members[i];
     if (i == steps.size() || program.rank_of(steps[i]) != member) return member;
   }
 }
 
 Matching match(const Program& program, const PassIndex& passes, const Runtime& runtime) {
-  return program.ideal ? match_ideal(program, passes) : Matcher(program, runtime).run();
+  Matching matching = Matcher(program, runtime).run();
+  if (program.ideal) add_ideal_transfers(program, passes, matching);
+  return matching;
 }
 
 }  // namespace pipevet

@@ -11,8 +11,9 @@ struct Product {
   bool forward = true;
   Id stage = 0;
   Id mb = 0;
+  Id replica = 0;
 
-  static Product of(const Pass& pass) { return {pass.kind == Op::F, pass.stage, pass.mb}; }
+  static Product of(const Pass& pass) { return {pass.kind == Op::F, pass.stage, pass.mb, pass.replica}; }
   auto operator<=>(const Product&) const = default;
 };
 
@@ -21,7 +22,7 @@ inline std::optional<Product> wanted_by(const Program& program, const Pass& pass
   const bool forward = pass.kind == Op::F;
   const Id neighbour = forward ? pass.stage - 1 : pass.stage + 1;
   if (pass.kind == Op::W || neighbour >= program.stages) return std::nullopt;
-  return Product{forward, neighbour, pass.mb};
+  return Product{forward, neighbour, pass.mb, pass.replica};
 }
 
 /// Finds passes by stage and microbatch. Where a program repeats one, this has the first.
@@ -36,16 +37,19 @@ class PassIndex {
   };
 
   explicit PassIndex(const Program& program)
-      : microbatches_(program.microbatches), entries_(std::size_t{program.stages} * program.microbatches) {
+      : stages_(program.stages),
+        microbatches_(program.microbatches),
+        entries_(offset(0, 0, program.replicas())) {
     for (const Id id : std::views::reverse(ids(count(program.passes)))) {
       const Pass& pass = program.passes[id];
-      entries_[offset(pass.stage, pass.mb)].*slot(pass.kind) = id;
+      entries_[offset(pass.stage, pass.mb, pass.replica)].*slot(pass.kind) = id;
     }
   }
 
-  const Entry& at(Id stage, Id mb) const { return entries_[offset(stage, mb)]; }
+  const Entry& at(Id stage, Id mb, Id replica) const { return entries_[offset(stage, mb, replica)]; }
+  const Entry& at(const Pass& pass) const { return at(pass.stage, pass.mb, pass.replica); }
   Id maker(const Product& product) const {
-    return at(product.stage, product.mb).first(product.forward ? Op::F : Op::B);
+    return at(product.stage, product.mb, product.replica).first(product.forward ? Op::F : Op::B);
   }
 
  private:
@@ -53,8 +57,11 @@ class PassIndex {
     if (kind == Op::F) return &Entry::forward;
     return kind == Op::W ? &Entry::weight : &Entry::backward;
   }
-  std::size_t offset(Id stage, Id mb) const { return (std::size_t{stage} * microbatches_) + mb; }
+  std::size_t offset(Id stage, Id mb, Id replica) const {
+    return (((std::size_t{replica} * stages_) + stage) * microbatches_) + mb;
+  }
 
+  Id stages_;
   Id microbatches_;
   Table<Entry> entries_;
 };

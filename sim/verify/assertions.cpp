@@ -17,27 +17,31 @@ namespace {
 class Scopes {
  public:
   explicit Scopes(const Analysis& analysis) : analysis_(analysis), program_(analysis.program) {
-    for (const Program::Rank& rank : program_.ranks) {
+    stages_.resize(program_.ranks.size());
+    for (const Id rank : program_.written_ranks()) {
       std::set<Id> stages;
-      for (const Id step : rank.steps) {
+      for (const Id step : program_.ranks[rank].steps) {
         for (const Id pass : program_.passes_of(step)) stages.insert(program_.passes[pass].stage);
       }
-      stages_.emplace_back(stages.begin(), stages.end());
+      stages_[rank].assign(stages.begin(), stages.end());
       vp_ = std::max(vp_, count(stages));
     }
   }
 
   Scope at(Id rank, Id step) const {
-    Scope scope{Value::of(rank), Value::of(count(program_.ranks)), Value::of(vp_),
-                Value::of(program_.microbatches)};
-    if (const Id forward = program_.forward_of(step); forward != none) {
+    const Id first = program_.steps[step].arg;
+    const Id second = program_.partner_of(first);
+    const bool leads = program_.passes[first].kind == Op::F;
+    Scope scope{Value::of(rank / program_.width), Value::of(count(program_.ranks) / program_.width),
+                Value::of(vp_), Value::of(program_.microbatches)};
+    if (const Id forward = leads ? first : second; forward != none) {
       scope[Expression::forward] = half(rank, forward);
       scope[Expression::input_tensor] = input(forward);
       scope[Expression::output_tensor] = output(forward);
     }
-    if (const Id backward = program_.backward_of(step); backward != none) {
+    if (const Id backward = leads ? second : first; backward != none) {
       const Pass& pass = program_.passes[backward];
-      const PassIndex::Entry& entry = analysis_.passes.at(pass.stage, pass.mb);
+      const PassIndex::Entry& entry = analysis_.passes.at(pass);
       // A W finishes the backward that its I began, and sees the same tensors.
       const Id begun = pass.kind == Op::W ? entry.backward : backward;
       scope[Expression::backward] = half(rank, backward);
@@ -124,13 +128,16 @@ std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, cons
   Id first = none;
   std::uint64_t failures = 0;
   std::uint64_t tried = 0;
-  for (const Id rank : ids(count(program.ranks))) {
+  for (const Id rank : program.written_ranks()) {
     for (const Id step : program.ranks[rank].steps) {
-      if (!is_pass(program.steps[step].op)) continue;
-      ++tried;
+      // Two overlapped passes are one step, even once they are expanded.
+      if (!is_pass(program.steps[step].op) ||
+          program.partner_of(program.steps[step].arg) < program.steps[step].arg)
+        continue;
+      tried += program.fold();
       if (evaluator.holds(scopes.at(rank, step))) continue;
       first = std::min(first, step);
-      ++failures;
+      failures += program.fold();
     }
   }
   if (first != none) {

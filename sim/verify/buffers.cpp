@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "schedules/accesses.h"
 #include "schedules/order.h"
 #include "schedules/text.h"
 #include "sim/describe.h"
-#include "sim/graph/accesses.h"
 #include "sim/verify/rules.h"
 
 namespace pipevet {
@@ -84,13 +85,16 @@ class BufferCheck {
   void free(Id step, Id buffer) {
     const State s = state(buffer);
     if (s.freed != none) return report_freed(step, buffer, "frees");
-    if (const Id user = unfinished_user(step, buffer); user != none) {
+    if (const Id user = unfinished_user(step, buffer, program_.steps[step].guarded); user != none) {
       findings_.error(Rule::use_after_free, program_, step, [&](Finding& f) {
         f.message = fmt::format("rank {} frees {} while {} may still be using it", view_.rank,
                                 name_of(buffer), cite(user));
         f.details = {"Later work may get the same memory and overwrite it, with no error."};
         f.hint = remedy(user, step);
       });
+    } else if (const Id send = program_.steps[step].guarded ? unfinished_user(step, buffer) : none;
+               send != none) {
+      if (!std::exchange(warned_of_send_, true)) warn_of_send(step, buffer, send);
     } else if (s.writer == none && s.last_read == none && !is_input(buffer)) {
       findings_.warning(Rule::use_after_free, program_, step, [&](Finding& f) {
         f.message = fmt::format("rank {} frees {}, which nothing has written", view_.rank, name_of(buffer));
@@ -101,12 +105,13 @@ class BufferCheck {
 
   /// A step that used the buffer's contents and is not sure to have ended, or `none`.
   /// Each read is looked at once, because a write or a free forgets it.
-  Id unfinished_user(Id step, Id buffer) {
+  Id unfinished_user(Id step, Id buffer, bool spare_sends = false) {
     const State& s = state(buffer);
     // A step may work in place. Only the ops of a batch run side by side.
     const bool in_place = program_.steps[step].op != Op::p2p;
     for (Id row = s.last_read; row != none; row = reads_[row].previous) {
       const Id reader = reads_[row].step;
+      if (spare_sends && program_.steps[reader].op == Op::p2p) continue;
       if (reader == step ? !in_place : !view_.order.ends_before(reader, step)) return reader;
     }
     if (s.writer == none || view_.order.ends_before(s.writer, step)) return none;
@@ -134,6 +139,17 @@ class BufferCheck {
       f.message = fmt::format("rank {} never waits for {}", view_.rank, name(first));
       if (number > 1) f.message += fmt::format(", nor for {}", plural(number - 1, "later launch"));
       f.hint = "this is legal, as long as its buffer is left alone until it ends";
+    });
+  }
+
+  void warn_of_send(Id step, Id buffer, Id send) {
+    findings_.warning(Rule::use_after_free, program_, step, [&](Finding& f) {
+      f.message = fmt::format("rank {} frees {} on stream {}, which has not waited for {}", view_.rank,
+                              name_of(buffer), program_.streams[program_.steps[step].stream], cite(send));
+      f.details = {"That is safe only if ProcessGroupNCCL tells the allocator of its sends (recordStream)."};
+      f.hint =
+          "end the stage with an MoE layer, set deallocate_pipeline_outputs=false, or wait for the send on "
+          "that stream";
     });
   }
 
@@ -184,6 +200,7 @@ class BufferCheck {
   std::vector<State> states_;
   std::vector<Read> reads_;
   std::set<std::string_view> inputs_;
+  bool warned_of_send_ = false;
 };
 
 }  // namespace

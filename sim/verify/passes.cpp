@@ -27,22 +27,23 @@ std::string_view in_words(Op kind) {
 }
 
 /// One finding for each run of microbatches that lack the same pass.
-void check_missing(const Analysis& analysis, Id stage, Findings& findings) {
+void check_missing(const Analysis& analysis, Id stage, Id replica, Findings& findings) {
   const Program& program = analysis.program;
-  const auto lacks = [&](Id mb) { return lacking(program, analysis.passes.at(stage, mb)); };
+  const auto lacks = [&](Id mb) { return lacking(program, analysis.passes.at(stage, mb, replica)); };
   for (Id mb = 0; mb < program.microbatches; ++mb) {
     const auto kind = lacks(mb);
     if (!kind) continue;
     const Id first = mb;
     while (mb + 1 < program.microbatches && lacks(mb + 1) == kind) ++mb;
     // Point at what there is of this microbatch.
-    const PassIndex::Entry& entry = analysis.passes.at(stage, first);
+    const PassIndex::Entry& entry = analysis.passes.at(stage, first, replica);
     const Id present = entry.backward != none ? entry.backward : std::min(entry.forward, entry.weight);
     findings.error(
         Rule::missing_pass, program, present == none ? none : program.passes[present].step, [&](Finding& f) {
           const std::string which = first == mb ? fmt::format("microbatch {}", mb)
                                                 : fmt::format("microbatches {} to {}", first, mb);
           f.message = fmt::format("stage {} never runs the {} of {}", stage, in_words(*kind), which);
+          if (program.replicas() > 1) f.message += fmt::format(" in replica {}", replica);
           f.hint = fmt::format("add {}{}", describe::pass({*kind, stage, first}),
                                first == mb ? "" : " and the rest");
         });
@@ -52,7 +53,7 @@ void check_missing(const Analysis& analysis, Id stage, Findings& findings) {
 void check_repeat(const Analysis& analysis, Id id, Findings& findings) {
   const Program& program = analysis.program;
   const Pass& pass = program.passes[id];
-  const PassIndex::Entry& entry = analysis.passes.at(pass.stage, pass.mb);
+  const PassIndex::Entry& entry = analysis.passes.at(pass);
   const bool inside_b =
       pass.kind == Op::W && entry.backward != none && program.passes[entry.backward].kind == Op::B;
   const Id first = inside_b ? entry.backward : entry.first(pass.kind);
@@ -75,7 +76,7 @@ void check_header(const Analysis& analysis, Id rank, const Pass& pass, Findings&
     });
   }
   const Id home = program.placement.empty() ? none : program.placement[pass.stage];
-  if (pass.kind == Op::F && home != none && home != rank) {
+  if (pass.kind == Op::F && home != none && home != rank - pass.replica) {
     findings.error(Rule::config, program, pass.step, [&](Finding& f) {
       f.message = fmt::format("`placement` puts stage {} on rank {}, but rank {} runs {}", pass.stage, home,
                               rank, describe::pass(pass));
@@ -83,8 +84,10 @@ void check_header(const Analysis& analysis, Id rank, const Pass& pass, Findings&
   }
 }
 
-void report_order(const RankView& view, const Pass& pass, const Pass& needed, Findings& findings) {
+void report_order(const RankView& view, Id id, Id before, Findings& findings) {
   const Program& program = view.analysis.program;
+  const Pass& pass = program.passes[id];
+  const Pass& needed = program.passes[before];
   findings.error(Rule::pass_order, program, pass.step, [&](Finding& f) {
     const std::string later = describe::pass(pass);
     const std::string earlier = describe::pass(needed);
@@ -95,7 +98,7 @@ void report_order(const RankView& view, const Pass& pass, const Pass& needed, Fi
       f.message = fmt::format("rank {} runs {}, but {} left its activations on rank {}", view.rank, later,
                               cited, home);
       f.hint += fmt::format(", on rank {}", home);
-    } else if (needed.step == pass.step) {
+    } else if (program.partner_of(id) == before) {
       f.message = fmt::format("{} is overlapped with its own forward", later);
     } else if (needed.step > pass.step) {
       f.message = fmt::format("{} comes before {}", later, cited);
@@ -116,7 +119,9 @@ void check_pass_counts(const Analysis& analysis, Findings& findings) {
     check_repeat(analysis, id, findings);
     check_header(analysis, rank, program.passes[id], findings);
   }
-  for (const Id stage : ids(program.stages)) check_missing(analysis, stage, findings);
+  for (const Id replica : ids(program.replicas())) {
+    for (const Id stage : ids(program.stages)) check_missing(analysis, stage, replica, findings);
+  }
 }
 
 void check_pass_order(const RankView& view, Findings& findings) {
@@ -125,12 +130,12 @@ void check_pass_order(const RankView& view, Findings& findings) {
     const Id id = program.backward_of(step);
     if (id == none) continue;
     const Pass& pass = program.passes[id];
-    const PassIndex::Entry& entry = view.analysis.passes.at(pass.stage, pass.mb);
+    const PassIndex::Entry& entry = view.analysis.passes.at(pass);
     const Id before = pass.kind == Op::W ? entry.backward : entry.forward;
     if (before == none || entry.first(pass.kind) != id) continue;  // Missing or repeated, and reported so.
-    const Pass& needed = program.passes[before];
-    if (needed.step < *view.steps().begin() || !view.order.ends_before(needed.step, step)) {
-      report_order(view, pass, needed, findings);
+    const Id last = program.last_step(before);
+    if (last < *view.steps().begin() || !view.order.ends_before(last, program.first_step(id))) {
+      report_order(view, id, before, findings);
     }
   }
 }

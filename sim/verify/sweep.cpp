@@ -36,7 +36,7 @@ class Tally {
     const std::scoped_lock lock(mutex_);
     result_.refused += refused ? 1 : 0;
     if (!refused) ++(failed ? result_.failed : result_.passed);
-    if (schedule.program) result_.steps += schedule.program->steps.size();
+    if (schedule.program) result_.steps += schedule.program->total_steps();
     best_ = std::min(best_, key);
     if (premises_.empty()) premises_ = report.premises;
     for (const Id i : ids(count(report.premises))) {

@@ -34,7 +34,7 @@ bool reads_wrongly(const Analysis& analysis, Id id) {
     case Origin::work: return true;
     case Origin::pass:
       // With no neighbour, the last stage's backward may still name its own loss.
-      return product_of(program, origin) != wanted.value_or(Product{true, pass.stage, pass.mb});
+      return product_of(program, origin) != wanted.value_or(Product{true, pass.stage, pass.mb, pass.replica});
     default: return false;
   }
 }
@@ -81,6 +81,9 @@ std::string what_arrives(const Analysis& analysis, const Pass& pass, Origin orig
   if (origin.kind == Origin::unwritten) return "the program's input " + program.buffer_name(origin.row);
   const Product got = Product::of(program.passes[origin.row]);
   const auto wanted = wanted_by(program, pass);
+  if (got.replica != pass.replica)
+    return fmt::format("{} of rank {}, in another replica", describe::product(got),
+                       program.rank_of(program.passes[origin.row].step));
   if (!wanted || wanted->forward != got.forward || wanted->stage != got.stage) return describe::product(got);
   return fmt::format("the {} of microbatch {}", got.forward ? "activation" : "gradient", got.mb);
 }

@@ -15,7 +15,7 @@ void apply_rules(const Analysis& analysis, Findings& findings) {
 
   check_pass_counts(analysis, findings);
   LocalOrder order(program, analysis.matching);
-  for (const Id rank : ids(count(program.ranks))) {
+  for (const Id rank : program.written_ranks()) {
     order.load(rank);
     const RankView view{analysis, rank, order};
     check_pass_order(view, findings);

@@ -27,7 +27,8 @@ struct Verdict {
   }
 };
 
-/// The program must be well formed. The runtime is `torch-lazy` or `torch-eager`.
+/// The program must be well formed. The runtime is `torch-lazy` or `torch-eager`, and any modifiers after
+/// commas.
 Verdict interpret(const nlohmann::json& program, const std::string& runtime, const Costs& costs);
 
 }  // namespace pipevet::model

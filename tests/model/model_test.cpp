@@ -13,6 +13,7 @@ namespace pipevet::model {
 namespace {
 
 using nlohmann::json;
+using namespace std::string_literals;
 
 /// Quarters, so that sums are exact in any order.
 Costs random_costs(Dice& dice) {
@@ -29,6 +30,7 @@ struct Case {
   json program;
   std::vector<std::string> edits;
   Costs costs;
+  std::string modified_runtime;
 
   explicit Case(int number) : seed(static_cast<std::uint32_t>(number)) {
     Dice dice(seed);
@@ -36,6 +38,10 @@ struct Case {
     for (int left = dice.pick({0, 1, 1, 1, 1, 2, 2, 3}); left > 0; --left)
       edits.push_back(edit(program, dice));
     costs = random_costs(dice);
+    modified_runtime = dice.pick({"torch-lazy", "torch-eager"});
+    for (const char* modifier : {",blocking", ",buffered", ",ordered-launch", ",cold-start"}) {
+      if (dice.one_in(3)) modified_runtime += modifier;
+    }
   }
 
   std::string cost_flag() const {
@@ -87,11 +93,12 @@ TEST_CASE("pipevet agrees with a naive interpreter on randomly edited programs")
   for (int seed = 0; seed < cases; ++seed) {
     const Case c(seed);
     const Schedule schedule = test::parsed(c.program.dump());
-    for (const char* runtime : {"torch-lazy", "torch-eager"}) {
+    for (const std::string& runtime : {"torch-lazy"s, "torch-eager"s, c.modified_runtime}) {
       const Verdict expected = interpret(c.program, runtime, c.costs);
       const std::string difference = disagreement(expected, test::run(schedule, {runtime, c.cost_flag()}));
       if (!difference.empty()) FAIL(difference, "\n", c.describe(runtime));
-      if (c.edits.empty() && !expected.broken.empty()) FAIL("a seed is faulty\n", c.describe(runtime));
+      if (c.edits.empty() && !expected.broken.empty() && runtime != c.modified_runtime)
+        FAIL("a seed is faulty\n", c.describe(runtime));
 
       ++seen[expected.makespan ? "completes" : "hangs"];
       if (expected.broken.empty()) ++seen[c.edits.empty() ? "ok unedited" : "ok edited"];
@@ -100,7 +107,7 @@ TEST_CASE("pipevet agrees with a naive interpreter on randomly edited programs")
   }
 
   // Agreement means little unless the cases reach every outcome.
-  INFO(fmt::format("of {} runs: {}", 2 * cases, seen));
+  INFO(fmt::format("of {} runs: {}", 3 * cases, seen));
   CHECK(seen["ok edited"] > cases / 3);
   for (const std::string rule : {"config", "duplicate-pass", "missing-pass", "pass-order", "unmatched-p2p",
                                  "collective-mismatch", "wrong-tensor", "message-mismatch", "deadlock",

@@ -120,18 +120,27 @@ void match_messages(World& world) {
   }
 }
 
-void match_collectives(const json& program, World& world) {
+void count_members(const json& program, World& world) {
+  const json comms = program.value("comms", json::object());
+  for (const json& steps : program.at("ranks")) {
+    for (const json& step : steps) {
+      const std::string comm = text(step, "comm");
+      if (!comm.empty())
+        world.members[comm] = (comms.contains(comm) ? comms.at(comm) : program.at("ranks")).size();
+    }
+  }
+}
+
+void match_collectives(World& world) {
   std::map<std::pair<std::string, int>, int> made;
   std::map<std::pair<std::string, int>, std::vector<Step*>> kth_calls;
   for (Step& step : world.steps) {
     if (step.op == "collective") kth_calls[{step.queue, made[{step.queue, step.rank}]++}].push_back(&step);
   }
-  const json comms = program.value("comms", json::object());
   for (const auto& [key, calls] : kth_calls) {
-    const json& members = comms.contains(key.first) ? comms.at(key.first) : program.at("ranks");
     for (Step* call : calls) {
       call->collective.calls.assign(calls.begin(), calls.end());
-      call->collective.lacks_member = calls.size() < members.size();
+      call->collective.lacks_member = calls.size() < world.members.at(key.first);
     }
   }
 }
@@ -157,7 +166,8 @@ World read_world(const json& program, const std::string& runtime) {
     ++rank;
   }
   match_messages(world);
-  match_collectives(program, world);
+  count_members(program, world);
+  match_collectives(world);
   return world;
 }
 

@@ -72,10 +72,20 @@ struct World {
   bool forward_only = false;
   std::map<int, int> placement;
   std::set<std::string> inputs;
-  std::vector<Step> steps;  ///< Rank after rank.
+  std::map<std::string, std::size_t> members;  ///< Of each communicator that is used.
+  std::vector<Step> steps;                     ///< Rank after rank.
 };
 
 World read_world(const nlohmann::json& program, const std::string& runtime);
+
+/// Calls of which none returns before all have been made.
+struct Barrier {
+  std::set<const Step*> calls;
+  bool lacks_member = false;
+};
+
+/// A call goes through its barriers in this order.
+std::vector<Barrier> cold_barriers(const World& world, bool lazy);
 
 void check_passes(const World& world, Verdict& verdict);
 void check_buffers(const World& world, Verdict& verdict);

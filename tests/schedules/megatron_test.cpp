@@ -42,7 +42,8 @@ Request request_of(const json& source) {
 
 TEST_CASE("the generators issue what Megatron-Core issued") {
   int files = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(in_repository("tests/fixtures/megatron"))) {
+  for (const auto& entry :
+       std::filesystem::directory_iterator(in_repository("tests/fixtures/megatron/programs"))) {
     CAPTURE(entry.path());
     const json recorded = json::parse(read_file(entry.path()));
     const json generated = json::parse(exported(build_schedule(request_of(recorded["source"])), "program"));

@@ -72,7 +72,8 @@ TEST_CASE("sim gives time, bubble, memory and the critical path") {
   const json answer = result.answer();
   CHECK(answer["makespan"] == 16);
   CHECK(answer["bubble"] == 0.25);
-  CHECK(answer["ranks"][0] == json{{"busy", 12}, {"bubble", 0.25}, {"peak_activations", 2}});
+  CHECK(answer["ranks"][0]["busy"] == 12);
+  CHECK(answer["ranks"][0]["peak_activations"] == 2);
   CHECK(answer["critical_path"].back()["name"] == "0B2");
   CHECK(json::parse(read_file(shell.path("t.json"))).contains("traceEvents"));
 

@@ -60,12 +60,20 @@ Json critical_json(const Analysis& analysis, Id node) {
           {"end", analysis.timeline.spans[node].end}};
 }
 
+Json communication_json(const Communication& time) {
+  return {{"hidden", time.hidden}, {"exposed", time.exposed}};
+}
+
 void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
   json["makespan"] = summary.makespan;
   json["bubble"] = summary.bubble;
+  json["communication"] = communication_json(summary.communication);
   for (const RankSummary& rank : summary.ranks) {
-    json["ranks"].push_back(
-        {{"busy", rank.busy}, {"bubble", rank.bubble}, {"peak_activations", rank.peak_activations}});
+    json["ranks"].push_back({{"rank", rank.rank},
+                             {"busy", rank.busy},
+                             {"bubble", rank.bubble},
+                             {"peak_activations", rank.peak_activations},
+                             {"communication", communication_json(rank.communication)}});
   }
   Json& path = json["critical_path"] = Json::array();
   for (const Id node : summary.critical_path) path.push_back(critical_json(analysis, node));
@@ -76,7 +84,7 @@ void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
 std::string report_json(const Schedule& schedule, const Report& report, const std::optional<Summary>& summary,
                         const std::optional<std::string>& output) {
   Json json = answer(report.verdict(), report.findings);
-  json["steps"] = schedule.program ? schedule.program->steps.size() : 0;
+  json["steps"] = schedule.program ? schedule.program->total_steps() : 0;
   if (summary) add_summary(json, *report.analysis, *summary);
   if (output) json["output"] = *output;
   return dump(json);

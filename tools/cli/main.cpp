@@ -31,6 +31,13 @@ CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const 
   flag("--pp", o.pp, "N", "Pipeline ranks");
   flag("--vp", o.vp, "N", "Chunks on each rank (default: 2 where the schedule interleaves)");
   flag("--microbatches", o.microbatches, "N", "Microbatches in one step");
+  flag("--layers", o.model["layers"], "N", "Expand passes into this many layers");
+  flag("--layout", o.model["layout"], "TEXT", "The same, by Megatron's layout, such as 'Et*3|(tt|)*29,m|L'");
+  flag("--tp", o.model["tp"], "N", "Tensor-parallel ranks");
+  flag("--cp", o.model["cp"], "N", "Context-parallel ranks");
+  flag("--ep", o.model["ep"], "N", "Expert-parallel ranks, folded into the other axes");
+  flag("--dp", o.model["dp"], "N", "Data-parallel ranks (default: as few as the experts need)");
+  command.add_flag("--expand", o.expand, "Write out every rank of the mesh, not one for each pipeline rank");
   flag("--set", o.settings, "KEY=VALUE", "One of the framework's options, under its own name");
   flag("--lowering", o.lowering, "NAME", "How an order gets its communication: torch (default) or ideal")
       ->check(CLI::IsMember({"torch", "ideal"}).description(""));
@@ -53,7 +60,8 @@ Verdict run(std::span<char*> arguments) {
   CLI::App& simulating =
       add_command(app, options, "sim", "Verify a schedule, then time and draw it",
                   "--schedule combined --pp 4 --microbatches 8 --cost F=1,B=2,FB=2.5 --trace t.json");
-  simulating.add_option("--cost", options.costs, "Times, such as F=1,B=2,p2p=0.1,B@last=3")
+  simulating
+      .add_option("--cost", options.costs, "Times, such as F=1,B=2,p2p=0.1,B@last=3 or attn.F=4,dispatch=6")
       ->type_name("LIST")
       ->allow_extra_args(false);
   simulating.add_option("--trace", options.trace, "Write a trace for Perfetto")->type_name("FILE");

@@ -24,45 +24,38 @@ void set(Sweep& sweep, std::string_view key, std::string_view value) {
   sweep.ranges.push_back({std::string(key), *first, *last});
 }
 
-std::string shell_quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
 }  // namespace
 
 Sweep Options::sweep() const {
   Sweep sweep{.base = {schedule}, .lowering = lowering == "ideal" ? Lowering::ideal : Lowering::torch};
-  const bool sized = !pp.empty() || !vp.empty() || !microbatches.empty() || !settings.empty();
-  if (!file.empty()) {
-    if (sized || !schedule.empty()) {
-      throw InvalidInput(
-          "--schedule, --pp, --vp, --microbatches and --set describe a built-in schedule; a file has its "
-          "own");
-    }
-    return sweep;
+  if (!file.empty() && (!schedule.empty() || !pp.empty() || !vp.empty() || !microbatches.empty())) {
+    throw InvalidInput(
+        "--schedule, --pp, --vp and --microbatches describe a built-in schedule; a file has its own");
   }
-  if (schedule.empty() || pp.empty() || microbatches.empty()) {
+  if (file.empty() && (schedule.empty() || pp.empty() || microbatches.empty())) {
     throw InvalidInput(
         fmt::format("give a file, or --schedule NAME --pp P --microbatches M, where NAME is {}",
                     enumerate(schedule_names(), "or")));
   }
-  set(sweep, "pp", pp);
-  if (!vp.empty()) set(sweep, "vp", vp);
-  set(sweep, "microbatches", microbatches);
+  std::map<std::string, std::string> given = model;
+  given.insert({{"pp", pp}, {"vp", vp}, {"microbatches", microbatches}, {"expand", expand ? "true" : ""}});
+  for (const auto& [key, value] : given) {
+    if (!value.empty()) set(sweep, key, value);
+  }
   for (const std::string& setting : settings) {
     const auto sides = split(setting, '=');
     if (sides.size() != 2) throw InvalidInput(fmt::format("--set takes KEY=VALUE, not {}", quote(setting)));
     set(sweep, sides[0], sides[1]);
   }
+  if (!file.empty() && !sweep.ranges.empty()) throw InvalidInput("only a built-in schedule takes a range");
   return sweep;
 }
 
 Schedule Options::load() const {
   const Sweep source = sweep();
   if (!source.ranges.empty()) throw InvalidInput("only `check` takes a range");
-  return file.empty() ? build_schedule(source.base, source.lowering) : load_schedule(file, source.lowering);
+  return file.empty() ? build_schedule(source.base, source.lowering)
+                      : with_model(load_schedule(file, source.lowering), source.base);
 }
 
 Checks Options::checks() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct Options {
   std::string pp;
   std::string vp;
   std::string microbatches;
+  std::map<std::string, std::string> model;  ///< By flag: layers, layout and the axes of the mesh.
+  bool expand = false;
   std::vector<std::string> settings;
   std::string lowering = "torch";
   // What to hold it against.
@@ -28,7 +31,7 @@ struct Options {
   std::string format;
   std::string output = "-";
 
-  /// The built-in schedule that the flags name, with any ranges. With a file there are none.
+  /// What the flags ask for, with any ranges. Beside a file they can only give it a model.
   Sweep sweep() const;
   /// The one schedule that the file or the flags name.
   Schedule load() const;

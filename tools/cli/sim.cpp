@@ -8,16 +8,26 @@
 
 namespace pipevet::cli {
 
+namespace {
+
+CostTable costs_for(Schedule& schedule, const Program& program, const Options& options) {
+  CostTable costs(fmt::to_string(fmt::join(options.costs, ",")), program.stages);
+  if (const std::string unused = costs.unused(program); !unused.empty()) {
+    schedule.findings.push_back({Rule::ignored_input, Severity::warning, unused});
+  }
+  return costs;
+}
+
+}  // namespace
+
 Verdict sim(const Options& options) {
   if (options.trace == "-") throw InvalidInput("--trace needs a file; standard output holds the report");
   options.protect_input(options.trace);
   const Checks checks = options.checks();
-  const Schedule schedule = options.load();
-  const Report report =
-      schedule.program
-          ? verify(schedule, checks,
-                   CostTable(fmt::to_string(fmt::join(options.costs, ",")), schedule.program->stages))
-          : verify(schedule, checks);
+  Schedule schedule = options.load();
+  const Report report = schedule.program
+                            ? verify(schedule, checks, costs_for(schedule, *schedule.program, options))
+                            : verify(schedule, checks);
 
   std::optional<Summary> summary;
   if (report.analysis && report.analysis->timeline.complete) summary = summarize(*report.analysis);

@@ -77,19 +77,38 @@ std::string tally(const Findings& findings, const Screen& screen) {
   return styled("ok:", "1;32", screen) + (warnings > 0 ? " " + plural(warnings, "warning") : " no faults");
 }
 
-std::string rank_table(const Summary& summary) {
+bool communicates(const Summary& summary) {
+  return summary.communication.hidden + summary.communication.exposed > 0;
+}
+
+/// A row for each pipeline rank.
+std::string rank_table(const Program& program, const Summary& summary) {
   constexpr std::size_t most = 64;
-  std::string text = "rank        busy  bubble  peak activations\n";
-  for (std::size_t rank = 0; rank < std::min(most, summary.ranks.size()); ++rank) {
-    const RankSummary& r = summary.ranks[rank];
-    text += fmt::format("{:>4}  {:>10.8g}  {:>5.1f}%  {:>16}\n", rank, r.busy, 100 * r.bubble,
-                        r.peak_activations);
+  std::string text = fmt::format(" rank        busy  bubble  peak activations{}\n",
+                                 communicates(summary) ? "  hidden comm  exposed comm" : "");
+  for (const Id rank : std::views::take(program.pipeline_ranks(), most)) {
+    const RankSummary& r = summary.ranks[rank / program.fold()];
+    text +=
+        fmt::format("{:>5}  {:>10.8g}  {:>5.1f}%  {:>16}", rank, r.busy, 100 * r.bubble, r.peak_activations);
+    if (communicates(summary))
+      text += fmt::format("  {:>11.6g}  {:>12.6g}", r.communication.hidden, r.communication.exposed);
+    text += '\n';
   }
+  if (program.width > 1)
+    text += fmt::format("Each row is the first of the {} ranks of a pipeline rank.\n", program.width);
+  return text;
+}
+
+std::string headline(const Summary& summary) {
+  std::string text = fmt::format("makespan {:.10g}, bubble {:.1f}%", summary.makespan, 100 * summary.bubble);
+  const auto [hidden, exposed] = summary.communication;
+  if (communicates(summary))
+    text += fmt::format(", {:.1f}% of communication hidden", 100 * hidden / (hidden + exposed));
   return text;
 }
 
 std::string critical_text(const Analysis& analysis, const Summary& summary) {
-  std::vector<double> by_rank(summary.ranks.size());
+  std::vector<double> by_rank(analysis.program.ranks.size());
   double work = 0;
   double communication = 0;
   for (const Id node : summary.critical_path) {
@@ -132,7 +151,7 @@ std::string report_text(const Schedule& schedule, const Report& report, const Ch
   const Program& program = *schedule.program;
   return findings_text(report.findings, program.file, screen) +
          fmt::format("{} in {} on {} ({})\n", tally(report.findings, screen),
-                     plural(program.steps.size(), "step"), plural(program.ranks.size(), "rank"),
+                     plural(program.total_steps(), "step"), plural(program.ranks.size(), "rank"),
                      program.ideal ? "passes only" : "runtime " + to_string(checks.runtime));
 }
 
@@ -141,11 +160,8 @@ std::string run_text(const Report& report, const std::optional<Summary>& summary
   const Analysis& analysis = *report.analysis;
   const std::string picture = draw_timeline(analysis, screen);
   if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
-  return fmt::format(
-      "{}\n{}\n{}\n{}\n", picture, rank_table(*summary),
-      styled(fmt::format("makespan {:.10g}, bubble {:.1f}%", summary->makespan, 100 * summary->bubble), "1",
-             screen),
-      critical_text(analysis, *summary));
+  return fmt::format("{}\n{}\n{}\n{}\n", picture, rank_table(analysis.program, *summary),
+                     styled(headline(*summary), "1", screen), critical_text(analysis, *summary));
 }
 
 std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,

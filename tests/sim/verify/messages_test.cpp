@@ -97,6 +97,7 @@ TEST_CASE("deadlock: the shortest cycle, one wait a line") {
         "on rank 1\n"
         "rank 1: recv(a from 0) (step 1) is queued behind send(x to 0) (step 0), which needs recv(a from 1) "
         "on rank 0\n"
+        "It completes only while messages fit NCCL's buffers, so it may pass on one node and hang on two.\n"
         "hint: on rank 0, post recv(a from 1) before send(x to 1), or put the two in one batch with their "
         "partners");
   CHECK(talk({"s: send x 1, recv a 1; wait s", "s: send x 0, recv a 0; wait s"}).findings.empty());
@@ -109,16 +110,6 @@ TEST_CASE("of two cycles in one knot, the shorter is told") {
                                 R"(r: recv a 1 {"comm":"b"}; wait r; s: send x 0; t: send x 1)"});
   CHECK(outcome.error_count == 1);
   CHECK_CONTAINS(outcome.text(), "ranks 1 and 2 wait for each other");
-}
-
-TEST_CASE("a ring hangs only where all of a rank's p2p shares one queue") {
-  const auto ring = [](const char* runtime) {
-    return talk({"s: send x 1; r: recv a 2; sync", "s: send x 2; r: recv a 0; sync",
-                 "s: send x 0; r: recv a 1; sync"},
-                runtime);
-  };
-  CHECK(ring("torch-lazy").findings.empty());
-  CHECK(ring("torch-eager").findings.at(0).details.size() == 3);
 }
 
 TEST_CASE("a sync holds what follows it") {

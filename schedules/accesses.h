@@ -27,8 +27,8 @@ void for_each_access(const Program& program, Id id, Read read, Write write) {
     touch(read, program.collective_of(id).in, none);
     touch(write, program.collective_of(id).out, none);
   } else if (step.op == Op::kernel) {
-    for (const Id buffer : program.kernels[step.arg].reads) read(buffer, none);
-    for (const Id buffer : program.kernels[step.arg].writes) write(buffer, none);
+    for (const Id row : program.kernels[step.arg].reads) read(program.operands[row], none);
+    for (const Id row : program.kernels[step.arg].writes) write(program.operands[row], none);
   }
 }
 

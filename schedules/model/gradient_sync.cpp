@@ -1,0 +1,96 @@
+#include "schedules/model/gradient_sync.h"
+
+#include <algorithm>
+
+namespace pipevet {
+
+SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model) {
+  for (const Id rank : ids(count(from.ranks))) {
+    for (const Id step : from.ranks[rank].steps) {
+      for (const Id pass : from.passes_of(step)) {
+        const Stage& stage = model.stages[from.passes[pass].stage];
+        // An MTP layer looks tokens up too, and so has a copy of the embedding whether or not it is tied.
+        const bool mtp = !stage.layers.empty() && stage.layers.back().mtp;
+        if (stage.embedding || mtp || (stage.loss && model.tied_embedding)) embedding_ranks.insert(rank);
+        if (stage.loss) last_rank = rank;
+      }
+    }
+  }
+  const auto add = [&](const std::string& name, std::vector<Id> members) {
+    const auto found = std::ranges::find(to.comms, name, &Communicator::name);
+    if (found != to.comms.end() && found->members == members)
+      return static_cast<Id>(found - to.comms.begin());
+    to.comms.push_back({found == to.comms.end() ? name : name + "'", std::move(members)});
+    return count(to.comms) - 1;
+  };
+  if (embedding_ranks.size() > 1) embedding = add("embd", {embedding_ranks.begin(), embedding_ranks.end()});
+  if (model.per_token_loss && from.ranks.size() > 1) pipeline = add("pp", {});
+}
+
+void GradientSync::launch(Id source, Id stage, CollectiveKind kind, std::vector<Id>& pending) {
+  if (groups_.dp != none) pending.push_back(out_.collective(groups_.dp, {kind}));
+  if (groups_.edp != none && std::ranges::any_of(model_.stages[stage].layers, &Layer::experts)) {
+    pending.push_back(out_.collective(groups_.edp, {kind}));
+  }
+  out_.tag(source, {LayerNode::dp});
+}
+
+void GradientSync::await(Id source, std::vector<Id>& pending) {
+  for (const Id launched : pending) out_.step(Op::wait, launched);
+  out_.tag(source, {LayerNode::dp});
+  pending.clear();
+}
+
+void GradientSync::reduce(Id source, Id stage) {
+  launch(source, stage,
+         model_.distributed_optimizer ? CollectiveKind::reduce_scatter : CollectiveKind::all_reduce,
+         reductions_);
+}
+
+void GradientSync::gather(Id source, Id stage) {
+  if (model_.distributed_optimizer) launch(source, stage, CollectiveKind::all_gather, gathers_[stage]);
+}
+
+void GradientSync::use(Id source, Id stage, Id stream) {
+  stages_.insert(stage);
+  streams_.insert(stream);
+  out_.use_stream(stream);
+  if (const auto found = gathers_.find(stage); found != gathers_.end()) await(source, found->second);
+}
+
+void GradientSync::blocking(LayerNode::Kind axis, Id comm, const Collective& call) {
+  if (comm == none) return;
+  out_.step(Op::wait, out_.collective(comm, call));
+  out_.tag(none, {axis});
+}
+
+void GradientSync::finalize(Id rank, const SharedGroups& shared, bool reduce_all) {
+  using enum CollectiveKind;
+  out_.use_stream(0);
+  if (reduce_all && (groups_.dp != none || groups_.edp != none)) {
+    // What a program leaves unsaid comes after all its passes, on whichever streams they ran.
+    for (const Id stream : streams_) {
+      if (stream == 0) continue;
+      out_.use_stream(stream);
+      const Id event = out_.step(Op::record);
+      out_.use_stream(0);
+      out_.step(Op::wait, event);
+    }
+    for (const Id stage : stages_) {
+      out_.step(Op::reduce_grad, stage);
+      out_.tag(none);
+      reduce(none, stage);
+    }
+  }
+  await(none, reductions_);
+  if (model_.sequence_parallel)
+    blocking(LayerNode::tp, groups_.tp, {.kind = all_reduce, .origin = "norm gradients"});
+  if (shared.embedding_ranks.contains(rank))
+    blocking(LayerNode::embd, shared.embedding, {.kind = all_reduce, .origin = "embedding gradients"});
+  if (!model_.per_token_loss) return;
+  blocking(LayerNode::other, shared.pipeline,
+           {.kind = broadcast, .root = shared.last_rank, .origin = "token count"});
+  blocking(LayerNode::other, groups_.dp, {.kind = all_reduce, .origin = "token count"});
+}
+
+}  // namespace pipevet

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "schedules/model/groups.h"
+#include "schedules/model/model.h"
+#include "schedules/model/rewriter.h"
+
+namespace pipevet {
+
+/// The communicators between pipeline ranks that the end of a step needs, or `none`.
+struct SharedGroups {
+  SharedGroups(Program& to, const Program& from, const Model& model);
+
+  Id embedding = none;  ///< The ranks that hold the tied embedding.
+  std::set<Id> embedding_ranks;
+  Id pipeline = none;
+  Id last_rank = none;
+};
+
+/// One rank's exchanges of parameters and gradients, as Megatron's DistributedDataParallel and
+/// finalize_model_grads issue them.
+class GradientSync {
+ public:
+  GradientSync(const Model& model, const Groups& groups, Rewriter& out)
+      : model_(model), groups_(groups), out_(out) {}
+
+  /// These follow the copy of a reduce_grad or an unshard. Nothing waits for them yet.
+  void reduce(Id source, Id stage);
+  void gather(Id source, Id stage);
+
+  /// Call it before each pass. It waits for the stage's parameters, if they are on their way.
+  void use(Id source, Id stage, Id stream);
+
+  /// Ends the rank's step. `reduce_all` is for a program with no reductions of its own.
+  void finalize(Id rank, const SharedGroups& shared, bool reduce_all);
+
+ private:
+  void launch(Id source, Id stage, CollectiveKind kind, std::vector<Id>& pending);
+  void await(Id source, std::vector<Id>& pending);
+  void blocking(LayerNode::Kind axis, Id comm, const Collective& call);
+
+  const Model& model_;
+  const Groups& groups_;
+  Rewriter& out_;
+  std::vector<Id> reductions_;
+  std::map<Id, std::vector<Id>> gathers_;  ///< By stage.
+  std::set<Id> stages_;                    ///< Those that the rank runs.
+  std::set<Id> streams_;                   ///< Those that it runs them on.
+};
+
+}  // namespace pipevet
