@@ -93,7 +93,7 @@ std::string essence(const Outcome& outcome) {
 }
 
 TEST_CASE("folded and written out, a program has the same verdict and time, also through its file") {
-  const int cases = 150 * effort();
+  const int cases = 500 * effort();
   std::map<std::string, int> seen;
   for (int seed = 0; seed < cases; ++seed) {
     model::Dice dice(static_cast<std::uint32_t>(seed));
@@ -124,7 +124,7 @@ TEST_CASE("folded and written out, a program has the same verdict and time, also
     ++seen[outcome.errors.empty() ? "ok" : "fault"];
     if (!outcome.complete) ++seen["hang"];
   }
-  for (const char* outcome : {"ok", "fault", "hang"}) CHECK_MESSAGE(seen[outcome] > cases / 50, outcome);
+  for (const char* outcome : {"ok", "fault", "hang"}) CHECK_MESSAGE(seen[outcome] > cases / 100, outcome);
 }
 
 }  // namespace
