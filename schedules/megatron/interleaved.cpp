@@ -69,13 +69,14 @@ class Interleaved {
 
   void warm_up(Id k) {
     const Id next = incoming(activations_, k);
-    gather_before(k);
     if (!s_.flush) {
+      gather_before(k);
       const bool before_steady = !s_.overlap && k + 1 == warmup_ && warmup_ < total_;
       exchange(rank_.run(forward(k)), next, none, before_steady ? first_gradient() : none);
     } else {
       pre_forward(k);
       if (!rank_.is_first()) prefetch_activation(next);
+      gather_before(k);
       post_forward(rank_.run(forward(k)), rank_.is_first() ? next : none);
     }
     rank_.deallocate();
@@ -97,9 +98,11 @@ class Interleaved {
   }
 
   void steady_overlapped(Id k, Id j) {
-    gather_before(k);
+    // A combined step is entered before its first hook runs, and a plain forward after.
+    if (s_.combined) gather_before(k);
     pre_forward(k);
     rank_.deallocate();
+    if (!s_.combined) gather_before(k);
     const Pass f = forward(k);
     const Pass b = backward(j);
     if (s_.combined) {

@@ -12,7 +12,10 @@ void one_f_one_b(Rank& rank, const Settings& settings) {
     return rank.is_first() ? none : rank.exchange(x).activation;
   };
   const auto with_next = [&](const Exchange& x) { return rank.is_last() ? none : rank.exchange(x).gradient; };
-  const auto forward = [&](Id mb, Id in) { return rank.run(rank.forward(0, mb, in)); };
+  const auto forward = [&](Id mb, Id in) {
+    if (mb == 0 && settings.param_gather != Settings::Timing::outside) rank.gather_params(0);
+    return rank.run(rank.forward(0, mb, in));
+  };
   // Aligned, the ranks after the first put off their reduction until their last send is out.
   const bool reduces_late = settings.grad_reduce == Settings::Timing::aligned && !rank.is_first();
   const auto backward = [&](Id mb, Id in) {
@@ -26,7 +29,6 @@ void one_f_one_b(Rank& rank, const Settings& settings) {
   const Id warmup = settings.forward_only ? m : std::min(settings.pp - rank.index() - 1, m);
   const Id steady = m - warmup;
 
-  if (settings.param_gather != Settings::Timing::outside) rank.gather_params(0);
   for (const Id mb : ids(warmup)) {
     with_next({.send_next = forward(mb, with_prev({.recv_prev = true}))});
     if (!settings.forward_only) rank.deallocate();

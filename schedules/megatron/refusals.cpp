@@ -25,9 +25,8 @@ void check_chunks(const Request& request, const Settings& s, Refusals& out) {
     out.push_back({"Megatron interleaves only with more than one pipeline rank",
                    {set("pp", 2), s.combined ? set("vp", 1) : Edit{"schedule", "1f1b"}}});
   } else if (s.interleaved && s.vp == 1) {
-    out.push_back(
-        {"Megatron's interleaved schedule crashes with one chunk a rank; its command line runs 1f1b instead",
-         {set("vp", 2), {"schedule", "1f1b"}}});
+    out.push_back({"Megatron interleaves only with more than one chunk on each rank",
+                   {set("vp", 2), {"schedule", "1f1b"}}});
   } else if (s.combined && s.pp > 1 && !s.interleaved) {
     out.push_back({"with more than one pipeline rank, Megatron's combined 1F1B needs interleaving",
                    {set("vp", 2), set("pp", 1)}});
@@ -148,6 +147,11 @@ void check_mesh(const Request& request, Refusals& out) {
         on("use_distributed_optimizer") ? "overlap_grad_reduce" : "use_distributed_optimizer";
     out.push_back({fmt::format("Megatron's overlap_param_gather needs {}", lacking),
                    {{lacking, "true"}, {"overlap_param_gather", "false"}},
+                   Refusal::buildable});
+  }
+  if (on("variable_seq_lengths") && request.text("moe_token_dispatcher_type") == "allgather") {
+    out.push_back({"Megatron's allgather dispatcher cannot take variable sequence lengths",
+                   {{"moe_token_dispatcher_type", "alltoall"}},
                    Refusal::buildable});
   }
   if (request.number("tp").value_or(1) > 1 && has_experts(request) &&

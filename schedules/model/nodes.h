@@ -29,10 +29,10 @@ class NodeWriter {
 
   /// One pass of the step. Its nodes form a chain, by one event and by what each leaves for the next.
   struct Side {
-    Id pass;
-    Op direction;
+    Id pass = none;
+    Op direction = Op::F;
     const Stage& stage;
-    Id value;
+    Id value = none;
     Id event = none;
     Kind last = Kind::other;  ///< For a forward, the node that makes its result.
     const Layer* last_layer = nullptr;

@@ -128,7 +128,9 @@ TEST_CASE("each refusal gives its reason, and settings that really work") {
       {"1f1b pp=4 microbatches=8 overlap_p2p_comm=true", "only in the interleaved"},
       {"1f1b pp=4 vp=2 microbatches=7", "one chunk"},
       {"1f1b pp=4 microbatches=8 overlap_p2p_comm_warmup_flush=true", "warm-up flush"},
-      {"interleaved pp=3 vp=1 microbatches=6", "crashes with one chunk"},
+      {"interleaved pp=3 vp=1 microbatches=6", "more than one chunk"},
+      {"1f1b pp=2 microbatches=1 variable_seq_lengths=true moe_token_dispatcher_type=allgather",
+       "variable sequence"},
       {"interleaved pp=1 vp=2 microbatches=1", "more than one pipeline rank"},
       {"interleaved pp=4 microbatches=8 overlap_p2p_comm=false overlap_p2p_comm_warmup_flush=true",
        "warm-up flush"},
@@ -156,6 +158,18 @@ TEST_CASE("each refusal gives its reason, and settings that really work") {
     for (std::size_t i = 1; i < pieces.size(); i += 2) {
       CHECK(run(build_schedule(following(request(words), pieces[i]))).errors.empty());
     }
+  }
+}
+
+TEST_CASE("parameters are gathered on entering the forward, after its input has been asked for") {
+  const std::string gathers =
+      " overlap_grad_reduce=true overlap_param_gather=true use_distributed_optimizer=true";
+  for (const char* words : {"1f1b pp=2 microbatches=1",
+                            "interleaved pp=2 vp=3 microbatches=2 overlap_p2p_comm_warmup_flush=true"}) {
+    const json steps = json::parse(exported(built(words + gathers), "program"))["ranks"][1];
+    const auto last =
+        std::find_if(steps.rbegin(), steps.rend(), [](const json& step) { return step["op"] == "unshard"; });
+    CHECK((*std::prev(last))["op"] == "F");
   }
 }
 

@@ -102,11 +102,22 @@ def reading() -> Iterator[Row]:
     yield Row("reading JSON: memory over the file's size", sizes, ours.peak_bytes / size, 4, at_least=False)
 
 
+def mesh() -> Row:
+    """DeepSeek-V3's layout on 16,384 ranks, against the fewest on which Megatron runs it with the same steps."""
+    job = "sim --schedule combined --pp 16 --microbatches 128 --set moe_layer_freq=[0]*3+[1]*58"
+    command = [PIPEVET, *job.split(), "--layout", "Et*3|(tt|)*29,m|L"]
+    wide = measure([*command, "--ep", "64", "--dp", "1024"]).seconds
+    narrow = measure([*command, "--ep", "2", "--dp", "4"]).seconds
+    times = f"{wide * 1000:.0f} ms against {narrow * 1000:.0f} ms"
+    return Row("time for 16,384 ranks over that for 64", times, wide / narrow, 1.5, at_least=False)
+
+
 def rows() -> Iterator[Row]:
     yield against_pytorch(32, 512, target=80)
     yield against_pytorch(64, 1024, target=120)
     yield from scaling()
     yield from reading()
+    yield mesh()
 
 
 def main() -> int:
