@@ -14,6 +14,7 @@ void for_each_access(const Program& program, Id id, Read read, Write write) {
   };
   if (is_pass(step.op)) {
     for (const Id pass : program.passes_of(id)) touch(read, program.passes[pass].in, pass);
+    if (!program.extents.empty()) touch(read, program.extents[step.arg].result, none);
     for (const Id pass : program.passes_of(id)) touch(write, program.passes[pass].out, pass);
   } else if (step.op == Op::p2p) {
     const Ids messages = program.launches[step.arg].messages();

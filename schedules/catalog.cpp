@@ -122,6 +122,12 @@ void expand(Schedule& schedule, const Request& request, bool tied) {
   if (!schedule.program || !schedule.obstacle.empty()) return;
   Program& program = *schedule.program;
   if (has_model(request)) program = expand_layers(program, model_of(request, program.stages, tied));
+  for (const std::string_view key : model_options) {
+    if (has_model(request) || !request.text(key) || request.text(key) == "false") continue;
+    schedule.findings.push_back(
+        {Rule::ignored_input, Severity::warning,
+         fmt::format("{} changes nothing while passes are whole; give --layers", key)});
+  }
   if (request.flag("expand").value_or(false) && program.folded) program = unfold(program);
 }
 

@@ -16,7 +16,7 @@ struct LayerNode {
     other,
     event,  ///< A record or a wait that orders a pass's nodes.
     // Compute.
-    entry,  ///< Takes a stage's input in, where it has no embedding.
+    entry,  ///< Takes something in at no cost, such as the input of a stage with no embedding.
     embedding,
     attn,
     mlp,  ///< The experts.

@@ -24,6 +24,8 @@ constexpr std::array node_names{"other"sv, "event"sv, "entry"sv, "embedding"sv, 
                                 "dense"sv, "mtp"sv,   "loss"sv,  "dispatch"sv,  "combine"sv, "tp"sv,
                                 "cp"sv,    "dp"sv,    "embd"sv,  "shapes"sv};
 
+constexpr std::array hook_names{""sv, "pre_backward"sv, "post_forward"sv, "post_backward"sv};
+
 template <class Enum>
 std::optional<Enum> named(std::span<const std::string_view> names, std::string_view text) {
   const auto found = std::ranges::find(names, text);
@@ -40,6 +42,9 @@ std::string_view name(CollectiveKind kind) { return collective_names.at(static_c
 std::optional<CollectiveKind> collective_named(std::string_view text) {
   return named<CollectiveKind>(collective_names, text);
 }
+
+std::string_view name(Hook hook) { return hook_names.at(static_cast<std::size_t>(hook)); }
+std::optional<Hook> hook_named(std::string_view text) { return named<Hook>(hook_names, text); }
 
 std::string_view name(LayerNode::Kind kind) { return node_names.at(kind); }
 std::optional<LayerNode::Kind> node_kind_named(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,9 +15,6 @@
 #include "schedules/table.h"
 
 namespace pipevet {
-
-/// Steps that Megatron runs inside a combined step. A program of whole passes has them next to it.
-enum class Hook : std::uint8_t { no, pre_backward, post_forward, post_backward };
 
 /// `arg` is a row of `passes` (for FB, the first of two), `launches` or `kernels`; the stage of a
 /// reduce_grad, unshard or reshard; the step that a wait is for; or the buffer that a free drops.
@@ -43,6 +41,7 @@ struct Extent {
   Id first = none;
   Id last = none;
   Id partner = none;  ///< The other pass of what was an FB.
+  Id result = none;   ///< The buffer in which its nodes leave what its own step hands over.
 };
 
 /// One end of a transfer: a send or a receive.
@@ -135,10 +134,10 @@ struct Program {
   Id stages = 0;
   Id microbatches = 0;
   bool forward_only = false;
-  bool ideal = false;               ///< Only passes, joined by their data with no queues between them.
-  std::vector<Id> placement;        ///< Empty, or each stage's rank (`none` if it lives on two).
-  std::vector<std::string> inputs;  ///< Names of the buffers that hold a value from the start.
-  std::string source;               ///< Provenance, as JSON text.
+  bool ideal = false;            ///< Only passes, joined by their data with no queues between them.
+  std::vector<Id> placement;     ///< Empty, or each stage's rank (`none` if it lives on two).
+  std::set<std::string> inputs;  ///< Names of the buffers that hold a value from the start.
+  std::string source;            ///< Provenance, as JSON text.
 
   /// The ranks that share one pipeline rank, by tensor, context and data parallelism. They are adjacent.
   Id width = 1;
@@ -194,6 +193,8 @@ struct Program {
   Id member_count(Id comm) const {
     return comms[comm].members.empty() ? count(ranks) / fold() : count(comms[comm].members);
   }
+  bool has(Op op) const { return std::ranges::find(steps, op, &Step::op) != steps.end(); }
+  bool is_input(Id buffer) const { return !inputs.empty() && inputs.contains(buffer_name(buffer)); }
   Id buffer_count() const { return ranks.empty() ? 0 : *ranks.back().buffers.end(); }
   Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
 

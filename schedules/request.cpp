@@ -9,22 +9,6 @@
 namespace pipevet {
 namespace {
 
-/// Megatron's names for what has a flag of its own.
-std::string_view canonical(std::string_view key) {
-  static const std::map<std::string_view, std::string_view> aliases{
-      {"pipeline_model_parallel_size", "pp"},
-      {"virtual_pipeline_model_parallel_size", "vp"},
-      {"num_microbatches", "microbatches"},
-      {"tensor_model_parallel_size", "tp"},
-      {"context_parallel_size", "cp"},
-      {"expert_model_parallel_size", "ep"},
-      {"data_parallel_size", "dp"},
-      {"num_layers", "layers"},
-      {"pipeline_model_parallel_layout", "layout"}};
-  const auto found = aliases.find(key);
-  return found == aliases.end() ? key : found->second;
-}
-
 bool is_size(std::string_view key) {
   return key == "layers" || key == "tp" || key == "cp" || key == "ep" || key == "dp";
 }
@@ -40,6 +24,21 @@ Id size_from(std::string_view key, std::string_view value) {
 }
 
 }  // namespace
+
+std::string_view Request::canonical(std::string_view key) {
+  static const std::map<std::string_view, std::string_view> aliases{
+      {"pipeline_model_parallel_size", "pp"},
+      {"virtual_pipeline_model_parallel_size", "vp"},
+      {"num_microbatches", "microbatches"},
+      {"tensor_model_parallel_size", "tp"},
+      {"context_parallel_size", "cp"},
+      {"expert_model_parallel_size", "ep"},
+      {"data_parallel_size", "dp"},
+      {"num_layers", "layers"},
+      {"pipeline_model_parallel_layout", "layout"}};
+  const auto found = aliases.find(key);
+  return found == aliases.end() ? key : found->second;
+}
 
 void Request::set(std::string_view key, std::string_view value) {
   key = canonical(key);

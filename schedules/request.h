@@ -22,6 +22,9 @@ struct Request {
   /// Sets `schedule`, `pp`, `vp`, `microbatches` or an option from its text.
   void set(std::string_view key, std::string_view value);
 
+  /// The short key, where `key` is Megatron's name for something that has a flag of its own.
+  static std::string_view canonical(std::string_view key);
+
   /// An option's value, if it is given and is not `None`. Throws InvalidInput for one of another type.
   std::optional<std::string> text(std::string_view key) const;
   std::optional<bool> flag(std::string_view key) const;

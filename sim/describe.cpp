@@ -50,7 +50,10 @@ std::string pass(const Pass& pass) { return to_string(Action::of(pass)); }
 std::string message(const Analysis& analysis, Id row) {
   if (const auto cell = cell_of(analysis, row)) return to_string(*cell);
   const Message& message = analysis.program.messages[row];
-  const std::string name = analysis.program.buffer_name(message.buffer);
+  const Transfer& transfer = analysis.matching.transfers[analysis.matching.transfer_of[row]];
+  const bool is_shape =
+      analysis.program.node_of(message.send ? transfer.from : transfer.to).kind == LayerNode::shapes;
+  const std::string name = is_shape ? "a shape" : analysis.program.buffer_name(message.buffer);
   return message.send ? fmt::format("send({} to {})", name, message.peer)
                       : fmt::format("recv({} from {})", name, message.peer);
 }

@@ -64,6 +64,13 @@ void communication_spans(const Analysis& analysis, Id rank, std::vector<Span>& s
     if (span.ended() && span.length() > 0) spans.push_back(span);
   };
   spans.clear();
+  // With no launches to hold the sender, a transfer is the receiver's alone.
+  for (const Id step : program.ideal ? program.ranks[rank].steps : ids(0)) {
+    for (const Id pass : program.passes_of(step)) {
+      const Origin input = analysis.flow.input(pass);
+      if (input.kind == Origin::transfer) add(analysis.graph.transfer_node(input.row));
+    }
+  }
   for (const Id id : program.ranks[rank].launches) {
     const Launch& launch = program.launches[id];
     for (const Id row : launch.messages())

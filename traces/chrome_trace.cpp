@@ -84,8 +84,8 @@ class TraceWriter {
   /// The halves of an FB share its time equally, because slices of one track may not overlap.
   Span span_of(Id pass) const {
     const Id step = program_.passes[pass].step;
-    const Span whole{analysis_.timeline.spans[program_.first_step(pass)].start,
-                     analysis_.timeline.spans[program_.last_step(pass)].end};
+    const double start = analysis_.timeline.spans[program_.first_step(pass)].start;
+    const Span whole{start, std::max(start, analysis_.timeline.spans[program_.last_step(pass)].end)};
     if (program_.steps[step].op != Op::FB || !whole.ended()) return whole;
     const double middle = (whole.start + whole.end) / 2;
     return program_.passes[pass].kind == Op::F ? Span{whole.start, middle} : Span{middle, whole.end};

@@ -91,8 +91,9 @@ class Drawing {
   std::string row(Id rank) {
     const std::vector<Id> owners = sample(rank);
     std::set<Id> stages;
-    for (const Id step : owners) {
-      if (step != none && is_pass(program_.steps[step].op)) stages.insert(lead(step).stage);
+    for (const Id step : program_.ranks[rank].steps) {
+      if (program_.steps[step].op == Op::F || program_.steps[step].op == Op::FB)
+        stages.insert(lead(step).stage);
     }
     std::string text;
     for (auto first = owners.begin(); first != owners.end();) {
@@ -120,7 +121,7 @@ class Drawing {
                             : std::string(width, look.letter);
 
     const auto odd =
-        static_cast<std::size_t>(std::distance(stages.begin(), stages.find(lead(step).stage)) % 2);
+        static_cast<std::size_t>(std::distance(stages.begin(), stages.lower_bound(lead(step).stage)) % 2);
     chunked_ = chunked_ || odd == 1;
     const std::string label = label_of(step, screen_.colour ? width : width - 1);
     if (screen_.colour) return painted(fmt::format("{:{}}", label, width), look.colours.at(odd));

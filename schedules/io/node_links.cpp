@@ -29,7 +29,7 @@ void NodeLinks::node(Id step, std::string_view text, Id layer, const Pass* pass)
   const auto parts = split(text, '.');
   const auto kind = node_kind_named(parts.front());
   const auto direction = parts.size() == 1 ? Op::F : op_named(parts.back());
-  if (!kind || !direction || *direction > Op::W || parts.size() > 2)
+  if (!kind || kind == LayerNode::other || !direction || *direction > Op::W || parts.size() > 2)
     fail(step, fmt::format("there is no node {}", quote(text)));
   if (layer > LayerNode::no_layer) fail(step, fmt::format("layer {} is past the limit", layer));
   program_.layer_nodes.resize(step);
@@ -66,7 +66,8 @@ void NodeLinks::resolve() {
 }
 
 void NodeLinks::finish() {
-  if (!program_.layer_nodes.empty()) program_.layer_nodes.resize(program_.steps.size());
+  if (!program_.layer_nodes.empty() || !program_.extents.empty())
+    program_.layer_nodes.resize(program_.steps.size());
   program_.derive_extents();
 }
 

@@ -19,6 +19,12 @@ class NodeLinks {
   /// The backward at `step` is overlapped with this forward.
   void partner(Id step, const Pass& forward) { links_.push_back({step, forward, true}); }
 
+  /// The last pass so far hands over this buffer.
+  void result(Id buffer) {
+    program_.extents.resize(program_.passes.size());
+    program_.extents.back().result = buffer;
+  }
+
   void resolve();
   /// Call it after the last rank.
   void finish();

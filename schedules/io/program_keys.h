@@ -13,12 +13,13 @@ namespace pipevet::program_keys {
 // clang-format off
 enum class Key : std::uint8_t {
   op, id, comm, batched, ops, peer, send, recv, stage, mb, in, out, buffer, stream, forward, backward,
-  kind, origin, root, name, reads, writes, shape, strides, dtype, node, layer, pass, with, guarded, unknown,
+  kind, origin, root, name, reads, writes, shape, strides, dtype, node, layer, pass, with, result, guarded,
+  hook, unknown,
 };
 inline constexpr auto key_names = std::to_array<std::string_view>({
   "op", "id", "comm", "batched", "ops", "peer", "send", "recv", "stage", "mb", "in", "out", "buffer", "stream",
   "forward", "backward", "kind", "origin", "root", "name", "reads", "writes", "shape", "strides", "dtype",
-  "node", "layer", "pass", "with", "guarded",
+  "node", "layer", "pass", "with", "result", "guarded", "hook",
 });
 // clang-format on
 
@@ -39,10 +40,10 @@ inline Key key_named(std::string_view text) {
 }
 
 /// A set of keys, a bit each.
-using Keys = std::uint32_t;
+using Keys = std::uint64_t;
 template <class... More>
 constexpr Keys keys(More... more) {
-  return (0U | ... | (1U << static_cast<unsigned>(more)));
+  return (Keys{0} | ... | (Keys{1} << static_cast<unsigned>(more)));
 }
 inline std::string_view first_of(Keys set) {
   return key_names.at(static_cast<std::size_t>(std::countr_zero(set)));
@@ -58,10 +59,10 @@ inline constexpr Signature pass_signature{keys(Key::stage, Key::mb), keys(Key::i
 constexpr Signature signature_of(Op step) {
   using enum Key;
   switch (step) {
-    case Op::F: return pass_signature;
+    case Op::F: return {pass_signature.required, pass_signature.optional | keys(result)};
     case Op::B:
-    case Op::I: return {pass_signature.required, pass_signature.optional | keys(with)};
-    case Op::W: return {keys(stage, mb)};
+    case Op::I: return {pass_signature.required, pass_signature.optional | keys(with, result)};
+    case Op::W: return {keys(stage, mb), keys(result)};
     case Op::FB: return {keys(forward, backward)};
     case Op::p2p: return {keys(id, comm, ops), keys(batched)};
     case Op::collective: return {keys(id, comm, kind), keys(in, out, origin, root) | tensor_keys};

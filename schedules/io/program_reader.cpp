@@ -28,9 +28,9 @@ using Value = JsonText::Value;
 struct Fields {
   Place place;
   Keys seen = 0;
-  std::string_view op{}, id{}, kind{}, origin{}, name{}, node{};
+  std::string_view op{}, id{}, kind{}, origin{}, name{}, node{}, hook{};
   Id comm = 0, stream = 0, stage = 0, mb = 0, peer = 0;
-  Id in = none, out = none, buffer = none, root = none;
+  Id in = none, out = none, buffer = none, result = none, root = none;
   Id layer = LayerNode::no_layer;
   bool batched = false, guarded = false;
 };
@@ -96,7 +96,7 @@ class ProgramReader {
     } else if (key == "mesh") {
       json_.fields(value, key, [&](std::string_view name, Value field) { read_mesh_field(name, field); });
     } else if (key == "inputs") {
-      json_.elements(value, key, [&](Value name) { program_.inputs.emplace_back(json_.string(name, key)); });
+      json_.elements(value, key, [&](Value name) { program_.inputs.emplace(json_.string(name, key)); });
     } else if (key == "source") {
       program_.source = json_.verbatim(value);
     } else {
@@ -161,8 +161,12 @@ class ProgramReader {
     if ((f.seen & keys(Key::op)) == 0) json_.fail(f.place, "the step has no `op`");
     const auto op = op_named(f.op);
     if (!op) json_.fail(f.place, fmt::format("there is no op {}", quote(f.op)));
-    check(f, signature_of(*op), keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass), f.op);
+    check(f, signature_of(*op), keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass, Key::hook),
+          f.op);
 
+    const auto hook = hook_named(f.hook);
+    if (!hook) json_.fail(f.place, fmt::format("there is no hook {}", quote(f.hook)));
+    builder_.use_hook(*hook);
     builder_.use_stream(f.stream);
     const Id step = build(*op, f);
     const bool named = is_launch(*op) || op == Op::record;
@@ -171,6 +175,7 @@ class ProgramReader {
     }
     program_.request_names.push_back(named ? f.id : "");
     program_.places.push_back(f.place);
+    if (f.result != none && *op <= Op::W) links_.result(f.result);
     if ((f.seen & keys(Key::with)) != 0 && is_backward(*op)) links_.partner(step, with_);
     if ((f.seen & keys(Key::node)) != 0)
       links_.node(step, f.node, f.layer, (f.seen & keys(Key::pass)) != 0 ? &pass_ : nullptr);
@@ -264,6 +269,8 @@ class ProgramReader {
       case Key::kind: f.kind = json_.string(value, text); break;
       case Key::origin: f.origin = json_.string(value, text); break;
       case Key::name: f.name = json_.string(value, text); break;
+      case Key::hook: f.hook = json_.string(value, text); break;
+      case Key::result: f.result = buffer(value, text); break;
       case Key::node: f.node = json_.string(value, text); break;
       case Key::layer: f.layer = json_.index(value, text); break;
       case Key::guarded: f.guarded = json_.boolean(value, text); break;

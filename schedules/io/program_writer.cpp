@@ -80,6 +80,10 @@ class ProgramWriter {
     const Id partner =
         is_backward(program_.steps[step].op) ? program_.partner_of(program_.steps[step].arg) : none;
     if (partner != none) write_link("with", program_.passes[partner]);
+    const Id result = program_.passes_of(step).size() == 1 && !program_.extents.empty()
+                          ? program_.extents[program_.steps[step].arg].result
+                          : none;
+    if (result != none) out_.print(R"(,"result":{})", buffer(result));
     const LayerNode node = program_.node_of(step);
     if (node.kind == LayerNode::other) return;
     out_.print(R"(,"node":"{}")", to_string(node));
@@ -111,6 +115,7 @@ class ProgramWriter {
       case Op::free: out_.print(R"(,"buffer":{})", buffer(step.arg)); break;
     }
     if (step.guarded) out_.write(R"(,"guarded":true)");
+    if (step.hook != Hook::no) out_.print(R"(,"hook":"{}")", name(step.hook));
     write_node(id);
     if (step.stream != 0) out_.print(R"(,"stream":{})", json_string(program_.streams[step.stream]));
     out_.write("}");

@@ -153,7 +153,7 @@ void require_same(const Program& program, const Program& copy) {
 /// A program that leaves its reductions unsaid has them at its end. A CSV must spell them out.
 void spell_out_reduces(const Program& program, const std::vector<Id>& placement, Order& order) {
   if (program.from_cells) return;  // Made from cells, and so as explicit as it was written.
-  if (std::ranges::find(program.steps, Op::reduce_grad, &Step::op) != program.steps.end()) return;
+  if (program.has(Op::reduce_grad)) return;
   for (const Id stage : ids(program.stages)) {
     if (placement[stage] != none)
       order.rows[placement[stage]].push_back(Action::of(Action::REDUCE_GRAD, stage));

@@ -14,15 +14,17 @@ class Sweep {
         placement_(placement),
         next_(order.rows.size()),
         rows_(order.rows.size()),
+        awake_(order.rows.size(), yes),
         done_(std::size_t{order.stages} * order.microbatches) {
     for (const Id rank : ids(count(rows_))) rows_[rank].reserve(3 * order.rows[rank].size());
   }
 
   /// Gives each rank in turn one cell, until none can move. Returns where the lowest stuck rank is.
   std::optional<Action> run() {
-    for (bool moved = true; moved;) {
-      moved = false;
-      for (const Id rank : ids(count(rows_))) moved = take_turn(rank) || moved;
+    for (auto rank = awake_.find(yes); rank != std::string::npos;) {
+      if (!take_turn(static_cast<Id>(rank))) awake_[rank] = no;
+      const auto higher = awake_.find(yes, rank + 1);
+      rank = higher == std::string::npos ? awake_.find(yes) : higher;
     }
     for (const Id rank : ids(count(rows_))) {
       if (next_[rank] < order_.rows[rank].size()) return order_.rows[rank][next_[rank]];
@@ -33,6 +35,9 @@ class Sweep {
   std::vector<Row> rows() && { return std::move(rows_); }
 
  private:
+  static constexpr char yes = 'y';
+  static constexpr char no = 'n';
+
   struct Done {
     bool forward = false;
     bool backward = false;
@@ -69,6 +74,7 @@ class Sweep {
     const Action send = Action::of(send_kind, pass.stage, pass.mb, pass.column);
     const Id peer = placement_[partner_stage(send)];
     if (peer == rank || peer == none) return;
+    awake_[peer] = yes;
     rows_[rank].push_back(send);
     rows_[peer].push_back(Action::of(receive_kind, partner_stage(send), pass.mb));
   }
@@ -77,6 +83,8 @@ class Sweep {
   const std::vector<Id>& placement_;
   std::vector<std::size_t> next_;
   std::vector<Row> rows_;
+  /// By rank: whether it may be able to move. A string skips the others at the speed of memchr.
+  std::string awake_;
   std::vector<Done> done_;
 };
 

@@ -21,16 +21,22 @@ class RankExpander {
         rank_(program.ranks[rank]),
         nodes_(program, model, groups, out, comm_stream),
         sync_(model, groups, out),
-        buffers_(rank_.buffers.size()) {}
+        buffers_(rank_.buffers.size()),
+        has_hooks_(comm_stream != none) {}
 
   void write() {
+    Id written = *rank_.steps.begin();
+    const auto copy_until = [&](Id end) {
+      for (const Id step : ids(written, end)) copy(step, program_.steps[step].stream);
+    };
     for (const Id step : rank_.steps) {
-      if (is_pass(program_.steps[step].op)) {
-        write_passes(step);
-      } else if (program_.steps[step].hook == Hook::no) {
-        copy(step, program_.steps[step].stream);
-      }
+      if (!is_pass(program_.steps[step].op)) continue;
+      const Ids whole = with_hooks(step, written);
+      copy_until(*whole.begin());
+      write_passes(step, whole);
+      written = *whole.end();
     }
+    copy_until(*rank_.steps.end());
   }
 
   GradientSync& sync() { return sync_; }
@@ -43,17 +49,28 @@ class RankExpander {
 
   Buffer& buffer(Id id) { return buffers_[id - *rank_.buffers.begin()]; }
 
-  void write_passes(Id step) {
-    // The hooks of a step stand next to it.
+  /// A step and the hooks that stand next to it, none before `floor`. Any other is an ordinary step.
+  Ids with_hooks(Id step, Id floor) const {
+    const Id backward = program_.backward_of(step);
+    const bool sends = has_hooks_ && program_.forward_of(step) != none;
+    const bool returns = has_hooks_ && backward != none && program_.passes[backward].kind != Op::W;
+    const auto is = [&](Id id, Hook hook) {
+      return id < *rank_.steps.end() && program_.steps[id].hook == hook && !is_pass(program_.steps[id].op);
+    };
     Id first = step;
     Id end = step + 1;
-    while (first > *rank_.steps.begin() && program_.steps[first - 1].hook == Hook::pre_backward) --first;
-    while (end < *rank_.steps.end() && program_.steps[end].hook > Hook::pre_backward) ++end;
+    while (returns && first > floor && is(first - 1, Hook::pre_backward)) --first;
+    while (sends && is(end, Hook::post_forward)) ++end;
+    while (returns && is(end, Hook::post_backward)) ++end;
+    return ids(first, end);
+  }
+
+  void write_passes(Id step, Ids whole) {
     NodeWriter::RunHook run_hook;
-    if (end - first > 1) {
+    if (whole.size() > 1) {
       run_hook = [&](Hook hook, Id stream) {
-        for (const Id id : ids(first, end)) {
-          if (program_.steps[id].hook == hook) copy(id, stream);
+        for (const Id id : whole) {
+          if (id != step && program_.steps[id].hook == hook) copy(id, stream);
         }
       };
     }
@@ -62,6 +79,10 @@ class RankExpander {
       if (program_.passes[pass].out != none) buffer(program_.passes[pass].out) = {};
     }
     nodes_.write(step, run_hook);
+    if (const Id backward = program_.backward_of(step);
+        backward != none && program_.passes[backward].kind != Op::I) {
+      sync_.computed(program_.passes[backward].stage, nodes_.last_gradient());
+    }
 
     const Id forward = program_.forward_of(step);
     if (forward == none || program_.passes[forward].out == none) return;
@@ -114,13 +135,14 @@ class RankExpander {
   NodeWriter nodes_;
   GradientSync sync_;
   std::vector<Buffer> buffers_;
+  bool has_hooks_;
 };
 
-/// No layer takes more than 48 steps in a pass, with every axis and event. Most take about a third.
+/// Most layers take about a third of the steps that one may.
 void make_room(const Program& program, const Model& model, Program& expanded) {
   std::size_t layers = 0;
   for (const Pass& pass : program.passes) layers += model.stages[pass.stage].layers.size() + 1;
-  limits::steps.check(program.steps.size() + (48 * layers), program.file);
+  limits::steps.check(program.steps.size() + (most_steps_of_a_layer * layers), program.file);
   expanded.steps.reserve(program.steps.size() + (16 * layers));
   expanded.layer_nodes.reserve(expanded.steps.capacity());
   expanded.launches.reserve(program.launches.size() + (2 * layers));
@@ -139,15 +161,11 @@ Id add_comm_stream(Program& program) {
 }  // namespace
 
 Program expand_layers(const Program& program, const Model& model) {
-  const auto has = [&](Op op) {
-    return std::ranges::find(program.steps, op, &Step::op) != program.steps.end();
-  };
-  const bool reduces = has(Op::reduce_grad);
-
   Program expanded;
   make_room(program, model, expanded);
   Rewriter out(program, expanded);
-  const Id comm_stream = model.two_streams || has(Op::FB) ? add_comm_stream(expanded) : none;
+  const Id comm_stream = model.two_streams || program.has(Op::FB) ? add_comm_stream(expanded) : none;
+  const bool reduces = program.has(Op::reduce_grad);
   const SharedGroups shared(expanded, program, model);
   for (const Id rank : ids(count(program.ranks))) {
     const Groups groups(expanded, model.mesh, rank);

@@ -27,35 +27,42 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
   if (model.per_token_loss && from.ranks.size() > 1) pipeline = add("pp", {});
 }
 
-void GradientSync::launch(Id source, Id stage, CollectiveKind kind, std::vector<Id>& pending) {
-  if (groups_.dp != none) pending.push_back(out_.collective(groups_.dp, {kind}));
-  if (groups_.edp != none && std::ranges::any_of(model_.stages[stage].layers, &Layer::experts)) {
-    pending.push_back(out_.collective(groups_.edp, {kind}));
+void GradientSync::launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending) {
+  const bool has_experts = std::ranges::any_of(model_.stages[stage].layers, &Layer::experts);
+  for (const Id comm : {groups_.dp, has_experts ? groups_.edp : none}) {
+    if (comm == none) continue;
+    pending.results.push_back(out_.scratch());
+    pending.launches.push_back(out_.collective(comm, {kind, in, pending.results.back()}));
   }
   out_.tag(source, {LayerNode::dp});
 }
 
-void GradientSync::await(Id source, std::vector<Id>& pending) {
-  for (const Id launched : pending) out_.step(Op::wait, launched);
+/// A kernel that takes no time stands for whatever uses the results.
+void GradientSync::await(Id source, const char* user, Pending& pending) {
+  if (pending.launches.empty()) return;
+  for (const Id launched : pending.launches) out_.step(Op::wait, launched);
   out_.tag(source, {LayerNode::dp});
-  pending.clear();
+  out_.kernel(user, pending.results, {});
+  out_.tag(source, {LayerNode::entry});
+  pending = {};
 }
 
 void GradientSync::reduce(Id source, Id stage) {
-  launch(source, stage,
-         model_.distributed_optimizer ? CollectiveKind::reduce_scatter : CollectiveKind::all_reduce,
-         reductions_);
+  const auto kind =
+      model_.distributed_optimizer ? CollectiveKind::reduce_scatter : CollectiveKind::all_reduce;
+  launch(source, stage, kind, gradients_.try_emplace(stage, none).first->second, reductions_);
 }
 
 void GradientSync::gather(Id source, Id stage) {
-  if (model_.distributed_optimizer) launch(source, stage, CollectiveKind::all_gather, gathers_[stage]);
+  if (model_.distributed_optimizer) launch(source, stage, CollectiveKind::all_gather, none, gathers_[stage]);
 }
 
 void GradientSync::use(Id source, Id stage, Id stream) {
   stages_.insert(stage);
   streams_.insert(stream);
   out_.use_stream(stream);
-  if (const auto found = gathers_.find(stage); found != gathers_.end()) await(source, found->second);
+  if (const auto found = gathers_.find(stage); found != gathers_.end())
+    await(source, "the use of the parameters", found->second);
 }
 
 void GradientSync::blocking(LayerNode::Kind axis, Id comm, const Collective& call) {
@@ -82,7 +89,7 @@ void GradientSync::finalize(Id rank, const SharedGroups& shared, bool reduce_all
       reduce(none, stage);
     }
   }
-  await(none, reductions_);
+  await(none, "the use of the gradients", reductions_);
   if (model_.sequence_parallel)
     blocking(LayerNode::tp, groups_.tp, {.kind = all_reduce, .origin = "norm gradients"});
   if (shared.embedding_ranks.contains(rank))

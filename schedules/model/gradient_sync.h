@@ -34,21 +34,30 @@ class GradientSync {
   /// Call it before each pass. It waits for the stage's parameters, if they are on their way.
   void use(Id source, Id stage, Id stream);
 
+  /// Call it after each B or W. A reduction reads the last of these, and so cannot come before it.
+  void computed(Id stage, Id gradient) { gradients_[stage] = gradient; }
+
   /// Ends the rank's step. `reduce_all` is for a program with no reductions of its own.
   void finalize(Id rank, const SharedGroups& shared, bool reduce_all);
 
  private:
-  void launch(Id source, Id stage, CollectiveKind kind, std::vector<Id>& pending);
-  void await(Id source, std::vector<Id>& pending);
+  struct Pending {
+    std::vector<Id> launches;
+    std::vector<Id> results;
+  };
+
+  void launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending);
+  void await(Id source, const char* user, Pending& pending);
   void blocking(LayerNode::Kind axis, Id comm, const Collective& call);
 
   const Model& model_;
   const Groups& groups_;
   Rewriter& out_;
-  std::vector<Id> reductions_;
-  std::map<Id, std::vector<Id>> gathers_;  ///< By stage.
-  std::set<Id> stages_;                    ///< Those that the rank runs.
-  std::set<Id> streams_;                   ///< Those that it runs them on.
+  Pending reductions_;
+  std::map<Id, Id> gradients_;     ///< By stage.
+  std::map<Id, Pending> gathers_;  ///< By stage.
+  std::set<Id> stages_;            ///< Those that the rank runs.
+  std::set<Id> streams_;           ///< Those that it runs them on.
 };
 
 }  // namespace pipevet

@@ -143,11 +143,8 @@ std::vector<bool> parse_moe_layers(std::string_view text, Id layers) {
   std::string plain(text);
   std::erase(plain, ' ');
   const std::string digits = ListParser(plain).parse();
-  if (digits.size() != layers) {
-    throw InvalidInput(
-        fmt::format("moe_layer_freq lists {}, and the model has {}", plural(digits.size(), "layer"), layers));
-  }
-  for (const Id layer : ids(layers)) has_experts[layer] = digits[layer] == '1';
+  has_experts.resize(digits.size());
+  for (const Id layer : ids(count(digits))) has_experts[layer] = digits[layer] == '1';
   return has_experts;
 }
 

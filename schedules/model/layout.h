@@ -20,7 +20,7 @@ std::string layout_fault(const Layout& layout, Id pp);
 Id count_of(const Layout& layout, char letter);
 
 /// Reads `moe_layer_freq`: N for every N-th layer from the first, or a list such as `[0]*3+[1]*58`.
-/// Returns whether each layer has experts. Throws InvalidInput.
+/// Returns whether each layer has experts; a list gives its own number of them. Throws InvalidInput.
 std::vector<bool> parse_moe_layers(std::string_view text, Id layers);
 
 }  // namespace pipevet

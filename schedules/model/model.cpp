@@ -54,6 +54,29 @@ Layout even_layout(const Request& request, Id stages) {
   return layout;
 }
 
+Layout layout_of(const Request& request, Id stages) {
+  const auto text = request.text("layout");
+  return text ? parse_layout(*text) : even_layout(request, stages);
+}
+
+std::vector<bool> expert_layers(const Request& request, Id layers) {
+  if (!has_experts(request)) return std::vector<bool>(layers);
+  return parse_moe_layers(request.text("moe_layer_freq").value_or("1"), layers);
+}
+
+/// Reads every option, so that a malformed one is refused even where it has no effect.
+void check_values(const Request& request) {
+  for (const std::string_view key : model_options) {
+    if (key == "moe_layer_freq") {
+      expert_layers(request, 0);
+    } else if (key == "mtp_num_layers" || key == "expert_tensor_parallel_size") {
+      request.number(key);
+    } else {
+      request.flag(key);
+    }
+  }
+}
+
 void check_layout(const Request& request, const Layout& layout, Id ranks, Id stages,
                   std::vector<Refusal>& out) {
   const auto check_count = [&](const char* key, char letter, std::string_view noun) {
@@ -92,6 +115,7 @@ Id extra_slots(const Request& request) {
 
 std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages) {
   std::vector<Refusal> out;
+  check_values(request);
   if (!has_model(request)) return out;
   const Mesh mesh = mesh_of(request);
   limits::ranks.check(std::uint64_t{mesh.width()} * ranks);
@@ -103,18 +127,23 @@ std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages)
                      experts, mesh.width()),
          {{"dp", std::to_string(((mesh.dp / step) + 1) * step)}}});
   }
-  if (const auto text = request.text("layout"))
-    check_layout(request, parse_layout(*text), ranks, stages, out);
+  const Layout layout = layout_of(request, stages);
+  if (request.text("layout")) check_layout(request, layout, ranks, stages, out);
+  const Id decoders = count_of(layout, 't');
+  if (const std::size_t listed = expert_layers(request, decoders).size(); listed != decoders) {
+    out.push_back(
+        {fmt::format("moe_layer_freq lists {}, and the model has {}", plural(listed, "layer"), decoders)});
+  }
+  const std::uint64_t layers = std::uint64_t{decoders} + count_of(layout, 'm') + stages;
+  limits::steps.check(most_steps_of_a_layer * layers * request.microbatches *
+                      (is_on(request, "forward_only") ? 1 : 2));
   return out;
 }
 
 Model model_of(const Request& request, Id stages, bool tied) {
-  const auto text = request.text("layout");
-  const Layout layout = text ? parse_layout(*text) : even_layout(request, stages);
+  const Layout layout = layout_of(request, stages);
   const Id decoders = count_of(layout, 't');
-  const std::vector<bool> experts =
-      has_experts(request) ? parse_moe_layers(request.text("moe_layer_freq").value_or("1"), decoders)
-                           : std::vector<bool>(decoders);
+  const std::vector<bool> experts = expert_layers(request, decoders);
   Model model{.mesh = mesh_of(request),
               .delay_wgrad = is_on(request, "delay_wgrad_compute"),
               .early_release = is_on(request, "ep_overlap_early_attn_memory_release"),

@@ -36,6 +36,9 @@ struct Model {
   bool per_token_loss = false;
 };
 
+/// In one pass, with every axis and event.
+inline constexpr std::size_t most_steps_of_a_layer = 48;
+
 /// The keys of a request that describe a model, for any schedule: those with a flag, and the rest.
 inline constexpr auto model_flags =
     std::to_array<std::string_view>({"layers", "layout", "tp", "cp", "ep", "dp", "expand"});

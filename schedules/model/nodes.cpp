@@ -65,7 +65,7 @@ void NodeWriter::write(Id step, const RunHook& run_hook) {
   if (b) {
     if (run_hook) wait(*b, stream_);
     out_.use_stream(stream_);
-    out_.copy_pass(b->pass);
+    hand_over(*b);
     if (run_hook) run_hook(Hook::post_backward, stream_);
     if (delays(*b) && !b->stage.layers.empty()) weights(*b, Kind::attn, &b->stage.layers.front(), b->value);
   }
@@ -73,6 +73,11 @@ void NodeWriter::write(Id step, const RunHook& run_hook) {
   if (b) write_entry(*b);
   if (f) wait(*f, stream_);
   if (b) wait(*b, stream_);
+}
+
+/// The backward of an empty stage has no node before this, and hands over its input.
+void NodeWriter::hand_over(const Side& side) {
+  out_.copy_pass(side.pass, side.value == out_.buffer(program_.passes[side.pass].in) ? none : side.value);
 }
 
 /// On one stream it is left out wherever it would do nothing and the pass has other nodes.
@@ -93,7 +98,7 @@ void NodeWriter::write_weights(Side& side) {
     weights(side, Kind::attn, &layer, none);
   }
   weights(side, side.stage.embedding ? Kind::embedding : Kind::entry, nullptr, none);
-  out_.copy_pass(side.pass);
+  out_.copy_pass(side.pass, last_gradient_);
 }
 
 /// Forward layer i runs beside the i-th backward layer from the top. What is left of either runs alone.
@@ -141,8 +146,9 @@ void NodeWriter::node(Side& side, Kind kind, const Layer* layer) {
   const Id stream = node.computes() || comm_stream_ == none ? stream_ : comm_stream_;
   wait(side, stream);
   node.computes() ? compute(side, node) : exchange(side, node);
+  if (side.direction != Op::F) last_gradient_ = side.value;
   if (kind == side.last && layer == side.last_layer) {
-    out_.copy_pass(side.pass);
+    hand_over(side);
     result_stream_ = stream;
   }
   record(side, stream);
@@ -152,7 +158,8 @@ void NodeWriter::node(Side& side, Kind kind, const Layer* layer) {
 void NodeWriter::weights(const Side& side, Kind kind, const Layer* layer, Id gradient) {
   const LayerNode node{kind, Op::W, index_of(layer), side.pass};
   out_.use_stream(stream_);
-  out_.kernel(to_string(node), maybe(gradient), {});
+  last_gradient_ = out_.scratch();
+  out_.kernel(to_string(node), maybe(gradient), maybe(last_gradient_));
   out_.tag(step_, node);
 }
 

@@ -23,6 +23,8 @@ class NodeWriter {
 
   /// The stream on which the last forward that was written hands over its result.
   Id result_stream() const { return result_stream_; }
+  /// The buffer that the last node of the last backward writes.
+  Id last_gradient() const { return last_gradient_; }
 
  private:
   using Kind = LayerNode::Kind;
@@ -43,6 +45,7 @@ class NodeWriter {
   void write_layers(Side* forward, Side* backward);
   void write_pair(Side* forward, const Layer* ahead, Side* backward, const Layer* behind);
   void write_entry(Side& side);
+  void hand_over(const Side& side);
 
   void node(Side& side, Kind kind, const Layer* layer = nullptr);
   void weights(const Side& side, Kind kind, const Layer* layer, Id gradient);
@@ -61,6 +64,7 @@ class NodeWriter {
   Id step_ = none;
   Id stream_ = 0;
   Id result_stream_ = 0;
+  Id last_gradient_ = none;
 };
 
 }  // namespace pipevet

@@ -67,9 +67,11 @@ Pass Rewriter::renumbered(Id pass) {
   return copy;
 }
 
-Id Rewriter::copy_pass(Id pass) {
+Id Rewriter::copy_pass(Id pass, Id result) {
   passes_[pass] = count(to_.passes);
   const Id id = Builder::pass(renumbered(pass));
+  to_.extents.resize(to_.passes.size());
+  to_.extents.back().result = result;
   tag(from_.passes[pass].step);
   return id;
 }
@@ -102,7 +104,7 @@ Id Rewriter::copy(Id step, Id comm) {
     passes_[old.arg + 1] = count(to_.passes) + 1;
     id = overlap(renumbered(old.arg), renumbered(old.arg + 1));
   } else if (is_pass(old.op)) {
-    id = copy_pass(old.arg);
+    id = copy_pass(old.arg, from_.extents.empty() ? none : buffer(from_.extents[old.arg].result));
   } else if (is_launch(old.op)) {
     id = copy_launch(step, comm);
   } else if (old.op == Op::kernel) {

@@ -19,8 +19,8 @@ class Rewriter : public Builder {
 
   /// Copies a step onto the current stream. A launch goes to `comm`, if that is given.
   Id copy(Id step, Id comm = none);
-  /// Copies one pass as a step of its own.
-  Id copy_pass(Id pass);
+  /// Copies one pass as a step of its own, which hands over the new buffer `result`.
+  Id copy_pass(Id pass, Id result);
 
   /// The new number of a buffer, or `none` for `none`.
   Id buffer(Id old) const { return old == none ? none : old + buffer_shift_; }

@@ -28,6 +28,7 @@ class Entries {
 
   std::map<Id, Given> by_stage;  ///< `none` for all.
   std::map<LayerNode::Kind, Given> by_node;
+  std::map<LayerNode::Kind, double> undirected;  ///< For the directions that have no cost of their own.
 
  private:
   void read() {
@@ -47,7 +48,6 @@ class Entries {
       refuse("this cost belongs to no stage");
   }
 
-  /// A node with no direction has that cost in each. Communication has no weight half.
   void read_node(std::string_view key, double cost) {
     const auto parts = split(key, '.');
     const auto kind = node_kind_named(parts.front());
@@ -62,7 +62,7 @@ class Entries {
     }
     Given& given = by_node[*kind];
     const bool computes = LayerNode{*kind}.computes();
-    if (!direction) given.insert({{Op::F, cost}, {computes ? Op::I : Op::B, cost}, {Op::W, cost}});
+    if (!direction) undirected[*kind] = cost;
     if (direction && !computes && direction != Op::F && direction != Op::B)
       refuse("communication has only .F and .B");
     if (direction) given[*direction] = cost;
@@ -102,9 +102,12 @@ Prices prices_of(const Given& given, double fallback) {
 CostTable::CostTable(std::string_view text, Id stages) {
   Entries entries(text, stages);
   const Given for_all = entries.by_stage[none];
+  Given halved = for_all;
+  split_backward(halved);
   const auto resolve = [&](Given given) {
     given.insert(for_all.begin(), for_all.end());
     split_backward(given);
+    given.insert(halved.begin(), halved.end());
     given.insert({{Op::F, 1}, {Op::I, 1}, {Op::W, 1}, {Op::FB, derived}});
     given.emplace(Op::B, given[Op::I] + given[Op::W]);
     return prices_of<Prices>(given, 0);
@@ -118,17 +121,28 @@ CostTable::CostTable(std::string_view text, Id stages) {
   has_collective_ = for_all.contains(Op::collective);
   has_nodes_ = std::ranges::any_of(entries.by_node,
                                    [](const auto& entry) { return entry.first != LayerNode::shapes; });
-  entries.by_node.try_emplace(LayerNode::dense, entries.by_node[LayerNode::mlp]);
-  by_node_.fill(prices_of<Prices>({}, derived));
+  has_stages_ = entries.by_stage.size() > 1;
   for (auto& [kind, given] : entries.by_node) {
-    if (LayerNode{kind}.computes()) split_backward(given);
-    by_node_.at(kind) = prices_of<Prices>(given, derived);
+    const bool computes = LayerNode{kind}.computes();
+    if (computes) split_backward(given);
+    if (!entries.undirected.contains(kind)) continue;
+    for (const Op direction : {Op::F, computes ? Op::I : Op::B, Op::W})
+      given.emplace(direction, entries.undirected[kind]);
   }
+  Given& dense = entries.by_node[LayerNode::dense];
+  const bool has_half = dense.contains(Op::I) || dense.contains(Op::W);
+  for (const auto& [direction, cost] : entries.by_node[LayerNode::mlp]) {
+    if (direction != Op::B || !has_half) dense.emplace(direction, cost);
+  }
+  by_node_.fill(prices_of<Prices>({}, derived));
+  for (const auto& [kind, given] : entries.by_node) by_node_.at(kind) = prices_of<Prices>(given, derived);
 }
 
 std::string CostTable::unused(const Program& program) const {
   if (!program.has_layers())
     return has_nodes_ ? "the costs of nodes are ignored, because passes are whole; give --layers" : "";
+  if (has_stages_ && has_nodes_)
+    return "the cost of a stage counts only for nodes that have none of their own";
   const bool has_fused =
       std::ranges::any_of(by_stage_, [](const Prices& prices) { return price(prices, Op::FB) != derived; });
   return has_fused ? "the cost of FB is ignored, because the overlap of its layers decides it" : "";

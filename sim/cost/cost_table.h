@@ -35,6 +35,7 @@ class CostTable final : public Costs {
   std::array<Prices, LayerNode::shapes + 1> by_node_{};
   bool has_collective_ = false;
   bool has_nodes_ = false;
+  bool has_stages_ = false;
 };
 
 }  // namespace pipevet

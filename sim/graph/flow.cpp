@@ -42,7 +42,7 @@ void Flow::follow_rank(const Program& program, const Matching& matching, const P
     const auto read = [&](Id buffer, Id part) {
       const Origin origin = contents_[buffer - first];
       if (op == Op::p2p) carried_[matching.transfer_of[part]] = origin;
-      if (!is_pass(op)) return;
+      if (!is_pass(op) || part == none) return;
       inputs_[part] = origin;
       if (origin.kind == Origin::transfer && readers_[origin.row] == none) readers_[origin.row] = part;
     };

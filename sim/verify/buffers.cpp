@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "schedules/accesses.h"
@@ -22,8 +21,7 @@ class BufferCheck {
         program_(view.analysis.program),
         findings_(findings),
         first_(*program_.ranks[view.rank].buffers.begin()),
-        states_(program_.ranks[view.rank].buffers.size()),
-        inputs_(program_.inputs.begin(), program_.inputs.end()) {
+        states_(program_.ranks[view.rank].buffers.size()) {
     reads_.reserve(states_.size());
   }
 
@@ -53,7 +51,7 @@ class BufferCheck {
   void read(Id step, Id buffer) {
     State& s = state(buffer);
     if (s.freed != none) return report_freed(step, buffer, "reads");
-    if (s.writer == none && !is_input(buffer)) report_unwritten(step, buffer);
+    if (s.writer == none && !program_.is_input(buffer)) report_unwritten(step, buffer);
     if (s.writer != none && !view_.order.ends_before(s.writer, step)) {
       findings_.error(Rule::missing_wait, program_, step, [&](Finding& f) {
         f.message = fmt::format("{} reads {} while {} may still be filling it", name(step), name_of(buffer),
@@ -95,7 +93,7 @@ class BufferCheck {
     } else if (const Id send = program_.steps[step].guarded ? unfinished_user(step, buffer) : none;
                send != none) {
       if (!std::exchange(warned_of_send_, true)) warn_of_send(step, buffer, send);
-    } else if (s.writer == none && s.last_read == none && !is_input(buffer)) {
+    } else if (s.writer == none && s.last_read == none && !program_.is_input(buffer)) {
       findings_.warning(Rule::use_after_free, program_, step, [&](Finding& f) {
         f.message = fmt::format("rank {} frees {}, which nothing has written", view_.rank, name_of(buffer));
       });
@@ -186,9 +184,6 @@ class BufferCheck {
                        name(later));
   }
 
-  bool is_input(Id buffer) const {
-    return !inputs_.empty() && inputs_.contains(program_.buffer_name(buffer));
-  }
   std::string name(Id step) const { return describe::step(view_.analysis, step); }
   std::string cite(Id step) const { return describe::cite(view_.analysis, step); }
   std::string name_of(Id buffer) const { return describe::buffer(program_, buffer); }
@@ -199,7 +194,7 @@ class BufferCheck {
   Id first_;
   std::vector<State> states_;
   std::vector<Read> reads_;
-  std::set<std::string_view> inputs_;
+
   bool warned_of_send_ = false;
 };
 

@@ -6,13 +6,13 @@ namespace pipevet {
 
 bool Findings::admit(Kind kind, Id rank) {
   // A slip inside a loop repeats for every microbatch, and must not crowd out the other ranks' faults.
-  // Assertions are the user's own and already fold their repeats, so each is kept.
+  // Assertions, and warnings of other runtimes, are few and never repeat, so each is kept.
   constexpr std::size_t most_of_a_rule = 10;
   constexpr std::ptrdiff_t most_on_a_rank = 3;
   std::vector<Id>& ranks = ranks_[kind];
   const bool full =
       ranks.size() >= most_of_a_rule || (rank != none && std::ranges::count(ranks, rank) >= most_on_a_rank);
-  if (full && kind.second != Rule::assertion) {
+  if (full && kind.second != Rule::assertion && kind != Kind{Severity::warning, Rule::deadlock}) {
     ++omitted_[kind];
     return false;
   }

@@ -1,8 +1,8 @@
 #include "sim/verify/sweep.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
-#include <tuple>
 
 #include "schedules/catalog.h"
 #include "schedules/limits.h"
@@ -27,17 +27,25 @@ class Tally {
  public:
   void add(Id index, const Request& request, bool refused, const Schedule& schedule, const Report& report) {
     const bool failed = report.verdict() == Verdict::fault;
-    // Failures first, then warnings, then clean cases, then refusals; within each, the smallest.
-    int interest = report.findings.total(Severity::warning) > 0 ? 1 : 2;
-    if (failed || refused) interest = failed ? 0 : 3;
-    const Key key{interest, std::uint64_t{request.pp} * std::max<Id>(1, request.vp) * request.microbatches,
-                  index};
+    const Size size{std::uint64_t{request.pp} * std::max<Id>(1, request.vp) * request.microbatches, index};
+    const std::vector<Finding> warnings = failed ? std::vector<Finding>() : report.findings.listed();
 
     const std::scoped_lock lock(mutex_);
-    result_.refused += refused ? 1 : 0;
-    if (!refused) ++(failed ? result_.failed : result_.passed);
-    if (schedule.program) result_.steps += schedule.program->total_steps();
-    best_ = std::min(best_, key);
+    if (refused) {
+      ++result_.refused;
+      smallest_refused_ = std::min(smallest_refused_, size);
+      return;
+    }
+    ++(failed ? result_.failed : result_.passed);
+    if (failed) smallest_failed_ = std::min(smallest_failed_, size);
+    result_.steps += schedule.program ? schedule.program->total_steps() : 0;
+    result_.warned += warnings.empty() ? 0 : 1;
+    for (const Finding& warning : warnings) {
+      // Each runtime that would hang has a message of its own. The other rules' messages name steps.
+      const auto [kept, is_new] = warnings_.try_emplace(
+          {warning.rule, warning.rule == Rule::deadlock ? warning.message : ""}, size, warning);
+      if (size < kept->second.first) kept->second = {size, warning};
+    }
     if (premises_.empty()) premises_ = report.premises;
     for (const Id i : ids(count(report.premises))) {
       for (const Id node : ids(count(premises_[i])))
@@ -46,25 +54,30 @@ class Tally {
   }
 
   SweepReport finish(const Sweep& sweep, const Checks& checks) && {
-    const Request request = case_at(sweep, std::get<2>(best_));
-    const Schedule schedule = build_schedule(request, sweep.lowering);
-    if (result_.verdict() == Verdict::undecided) {
-      for (const Finding& finding : schedule.findings) result_.findings.add(finding);
+    if (result_.verdict() == Verdict::ok) {
+      for (auto& [size, warning] : std::views::values(warnings_)) {
+        warning.details.push_back("It first occurs with " + case_at(sweep, size.second).flags());
+        result_.findings.add(warning);
+      }
     } else {
-      result_.findings = verify_case(schedule, checks).findings;
+      result_.example = case_at(sweep, (result_.failed > 0 ? smallest_failed_ : smallest_refused_).second);
+      result_.findings = verify_case(build_schedule(*result_.example, sweep.lowering), checks).findings;
     }
-    if (std::get<0>(best_) != 2) result_.example = request;
     warn_of_unmet_premises(checks.assertions, premises_, result_.findings);
     return std::move(result_);
   }
 
  private:
-  using Key = std::tuple<int, std::uint64_t, Id>;
+  /// The number of forwards, and then the index of the case.
+  using Size = std::pair<std::uint64_t, Id>;
+  static constexpr Size largest{std::numeric_limits<std::uint64_t>::max(), 0};
 
   std::mutex mutex_;
   SweepReport result_;
   Premises premises_;
-  Key best_{4, 0, 0};
+  Size smallest_failed_ = largest;
+  Size smallest_refused_ = largest;
+  std::map<std::pair<Rule, std::string>, std::pair<Size, Finding>> warnings_;
 };
 
 }  // namespace

@@ -29,9 +29,11 @@ struct SweepReport {
   std::uint64_t failed = 0;
   std::uint64_t refused = 0;  ///< By the framework, and so not checked.
   std::uint64_t steps = 0;    ///< Of all that were checked.
-  /// The failing case with the fewest passes; or, if none fails, the smallest with a warning.
+  std::uint64_t warned = 0;   ///< Those of `passed` with a warning.
+  /// The failing case with the fewest passes; or if all are refused, the smallest.
   std::optional<Request> example;
-  Findings findings;  ///< Of that case. If all are refused, of the smallest.
+  /// Of that case. With no such case, each kind of warning, from the smallest case that has it.
+  Findings findings;
 
   Verdict verdict() const {
     if (failed > 0) return Verdict::fault;

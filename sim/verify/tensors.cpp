@@ -12,11 +12,6 @@
 namespace pipevet {
 namespace {
 
-bool is_input(const Program& program, Origin origin) {
-  return origin.kind == Origin::unwritten &&
-         std::ranges::find(program.inputs, program.buffer_name(origin.row)) != program.inputs.end();
-}
-
 std::optional<Product> product_of(const Program& program, Origin origin) {
   if (origin.kind != Origin::pass) return std::nullopt;
   return Product::of(program.passes[origin.row]);
@@ -30,7 +25,7 @@ bool reads_wrongly(const Analysis& analysis, Id id) {
   const auto wanted = wanted_by(program, pass);
   switch (origin.kind) {
     case Origin::absent: return wanted.has_value();
-    case Origin::unwritten: return (wanted || pass.kind != Op::F) && is_input(program, origin);
+    case Origin::unwritten: return (wanted || pass.kind != Op::F) && program.is_input(origin.row);
     case Origin::work: return true;
     case Origin::pass:
       // With no neighbour, the last stage's backward may still name its own loss.

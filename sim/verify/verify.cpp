@@ -1,6 +1,5 @@
 #include "sim/verify/verify.h"
 
-#include <algorithm>
 #include <array>
 
 #include "sim/verify/rules.h"
@@ -11,7 +10,7 @@ namespace {
 void apply_rules(const Analysis& analysis, Findings& findings) {
   const Program& program = analysis.program;
   const std::uint64_t errors_before = findings.total(Severity::error);
-  const bool reduces = std::ranges::find(program.steps, Op::reduce_grad, &Step::op) != program.steps.end();
+  const bool reduces = program.has(Op::reduce_grad);
 
   check_pass_counts(analysis, findings);
   LocalOrder order(program, analysis.matching);

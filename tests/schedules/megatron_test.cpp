@@ -20,6 +20,7 @@ json canonical(const json& program) {
     std::map<std::string, std::size_t> numbers;
     for (const json& step : rank) {
       json& fields = steps.emplace_back(step.flatten());
+      fields.erase("/hook");  // The recordings do not say.
       for (auto&& [path, value] : fields.items()) {
         const bool is_name = value.is_string() && path != "/op" && path != "/comm";
         if (is_name) value = numbers.try_emplace(value.get<std::string>(), numbers.size()).first->second;
@@ -167,9 +168,11 @@ TEST_CASE("parameters are gathered on entering the forward, after its input has 
   for (const char* words : {"1f1b pp=2 microbatches=1",
                             "interleaved pp=2 vp=3 microbatches=2 overlap_p2p_comm_warmup_flush=true"}) {
     const json steps = json::parse(exported(built(words + gathers), "program"))["ranks"][1];
-    const auto last =
-        std::find_if(steps.rbegin(), steps.rend(), [](const json& step) { return step["op"] == "unshard"; });
-    CHECK((*std::prev(last))["op"] == "F");
+    std::string after_last;
+    for (std::size_t i = 1; i < steps.size(); ++i) {
+      if (steps[i - 1]["op"] == "unshard") after_last = steps[i]["op"];
+    }
+    CHECK(after_last == "F");
   }
 }
 

@@ -22,6 +22,7 @@ TEST_CASE("costs that are not given follow from those that are") {
 TEST_CASE("costs may differ by stage") {
   CHECK(makespan("0F0,0B0\n1F0,1B0", "F@0=10,B@last=100") == 113);
   CHECK(makespan("0F0,0I0,0W0\n1F0,1I0,1W0", "B@0=10") == 13);
+  CHECK(makespan("0F0,0I0,0W0", "B=10,I@0=4") == 10);
   // The slow stage works without a break, once the first microbatch has reached it.
   CHECK(run(built("1f1b pp=4 microbatches=8"), {.cost = "F@3=2,B@3=4"}).summary.makespan == 9 + (8 * 6));
 }

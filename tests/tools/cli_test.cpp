@@ -130,6 +130,7 @@ TEST_CASE("bad usage exits with 2 and a message, and with one JSON object if ask
       {"check bad.csv --pp 2", "a file has its own"},
       {"check --frob" + sized, "--frob"},
       {"check --set x" + sized, "KEY=VALUE"},
+      {"check --layout ''" + sized, "needs a value"},
       {"check --runtime gloo" + sized, "no runtime 'gloo'"},
       {"check --lowering best" + sized, "best"},
       {"check --schedule 1f1b --pp 4..2 --microbatches 2", "is no range"},

@@ -93,7 +93,10 @@ std::string report_json(const Schedule& schedule, const Report& report, const st
 std::string sweep_json(const SweepReport& report, const std::string& command) {
   Json json = answer(report.verdict(), report.findings);
   json["steps"] = report.steps;
-  json["sweep"] = {{"passed", report.passed}, {"failed", report.failed}, {"refused", report.refused}};
+  json["sweep"] = {{"passed", report.passed},
+                   {"warned", report.warned},
+                   {"failed", report.failed},
+                   {"refused", report.refused}};
   if (!command.empty()) json["sweep"]["command"] = command;
   return dump(json);
 }

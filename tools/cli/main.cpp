@@ -23,7 +23,12 @@ CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const 
   command.footer(fmt::format("Example:\n  pipevet {} {}", name, example));
   const auto flag = [&](const std::string& spelling, auto& target, const std::string& type,
                         const std::string& help) {
-    return command.add_option(spelling, target, help)->type_name(type)->allow_extra_args(false);
+    // An unset shell variable must not quietly become the default.
+    const auto filled = [](const std::string& value) { return value.empty() ? "needs a value" : ""; };
+    return command.add_option(spelling, target, help)
+        ->type_name(type)
+        ->allow_extra_args(false)
+        ->check(filled);
   };
   command.add_option("file", o.file, "A program (JSON) or a PyTorch schedule (CSV); - is standard input")
       ->type_name("FILE");

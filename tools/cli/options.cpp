@@ -12,6 +12,7 @@ namespace pipevet::cli {
 namespace {
 
 void set(Sweep& sweep, std::string_view key, std::string_view value) {
+  key = Request::canonical(key);
   std::erase_if(sweep.ranges, [&](const Range& range) { return range.key == key; });
   const std::size_t dots = value.find("..");
   if (dots == std::string_view::npos) return sweep.base.set(key, value);

@@ -168,16 +168,14 @@ std::string sweep_text(const SweepReport& report, const std::string& command, co
                        const Screen& screen) {
   std::string text = findings_text(report.findings, "", screen);
   const Verdict verdict = report.verdict();
-  if (!command.empty()) {
-    const char* which = verdict == Verdict::ok ? "setting with a warning" : "setting";
-    text += fmt::format("the smallest {}:\n  {}\n", verdict == Verdict::fault ? "failing setting" : which,
-                        command);
-  }
+  if (!command.empty())
+    text += fmt::format("the smallest {}setting:\n  {}\n", report.failed > 0 ? "failing " : "", command);
   const std::string checked = plural(report.passed + report.failed, "setting");
   if (verdict == Verdict::undecided)
     return text + fmt::format("undecided: the framework refuses all {}\n", plural(report.refused, "setting"));
   text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
                                  : fmt::format("faults in {} of {}", report.failed, checked);
+  if (report.warned > 0) text += fmt::format("; warnings in {}", report.warned);
   if (report.refused > 0) text += fmt::format("; skipped {} that the framework refuses", report.refused);
   return text + fmt::format(" (runtime {})\n", to_string(checks.runtime));
 }

@@ -60,19 +60,51 @@ TEST_CASE("a fault of the schedule is still found when it is expanded") {
         "config wrong-tensor");
 }
 
-TEST_CASE("an all-to-all that does not wait for its event is found") {
-  const json whole = json::parse(exported(built("combined pp=1 microbatches=2 ep=2 layers=2"), "program"));
-  const json& steps = whole["ranks"][0];
-  int dropped = 0;
-  for (std::size_t i = 0; i + 1 < steps.size(); ++i) {
-    const bool before_exchange = steps[i]["op"] == "wait" && steps[i + 1].value("node", "") == "dispatch.F";
-    if (!before_exchange || !steps[i].contains("stream") || steps[i + 1]["op"] != "collective") continue;
-    json edited = whole;
-    edited["ranks"][0].erase(i);
-    CHECK(run(edited.dump()).errors == "missing-wait");
-    ++dropped;
+TEST_CASE("without its wait for any collective, or for the event before an all-to-all, a program is faulty") {
+  for (const char* words : {"combined pp=2 microbatches=2 ep=2 tp=2 cp=2 delay_wgrad_compute=1",
+                            "1f1b pp=2 microbatches=2 ep=2 tp=2 dp=4 overlap_grad_reduce=1 "
+                            "overlap_param_gather=1 use_distributed_optimizer=1"}) {
+    const json whole = json::parse(exported(built(words), "program"));
+    const json& steps = whole["ranks"][0];
+    int dropped = 0;
+    for (std::size_t i = 1; i + 1 < steps.size(); ++i) {
+      const std::string node = steps[i].value("node", "");
+      // The last collectives of a step feed the optimizer, which is no part of the program.
+      const bool for_collective =
+          !node.empty() && !node.starts_with("event") && node != "tp" && node != "embd";
+      const bool for_event = node.starts_with("event") && steps[i + 1].value("node", "") == "dispatch.F";
+      if (steps[i]["op"] != "wait" || (!for_collective && !for_event)) continue;
+      // A later launch of the same queue, or a wait for one, gives the same order.
+      std::size_t next = i + 1;
+      while (steps[next].value("node", "").starts_with("event")) ++next;
+      if (for_collective &&
+          (steps[next]["op"] == "wait" || steps[next].value("comm", "?") == steps[i - 1].value("comm", "")))
+        continue;
+      json edited = whole;
+      edited["ranks"][0].erase(i);
+      CHECK_MESSAGE(contains(run(edited.dump()).errors, "missing-wait"), steps[i].dump());
+      ++dropped;
+    }
+    CHECK(dropped > 20);
   }
-  CHECK(dropped == 4);
+}
+
+TEST_CASE("a result is handed over after its nodes, and gradients are reduced after theirs") {
+  const json whole = json::parse(exported(built("1f1b pp=2 microbatches=2 dp=2"), "program"));
+  for (const char* op : {"F", "collective"}) {
+    json edited = whole;
+    json& steps = edited["ranks"][0];
+    const auto moved = std::ranges::find(steps, op, [](const json& step) { return step.value("op", ""); });
+    std::rotate(steps.begin(), moved, moved + 1);
+    CHECK(run(edited.dump()).errors == "wrong-tensor");
+  }
+}
+
+TEST_CASE("a combined schedule expands in the same way from its file") {
+  const std::string schedule = "combined pp=2 microbatches=4 ";
+  const std::string model = "ep=2 layers=8 untie_embeddings_and_output_weights=false";
+  const Schedule from_file = with_model(parsed(exported(built(schedule), "program")), request(model));
+  CHECK(run(from_file, {.cost = "p2p=1"}).summary.makespan == makespan(schedule + model, "p2p=1"));
 }
 
 TEST_CASE("combined 1F1B hides all-to-alls that interleaving exposes") {
@@ -106,6 +138,8 @@ TEST_CASE("each kind of node has its cost") {
   CHECK(makespan(one, free + "attn.I=1,attn.W=10") == 22);
   CHECK(makespan(one, free + "mlp.F=1") == 2);
   CHECK(makespan(one, free + "mlp.F=1,dense.F=10") == 11);
+  CHECK(makespan(one, free + "mlp=1,dense.F=10") == 15);
+  CHECK(makespan("combined pp=1 microbatches=1 ep=2 delay_wgrad_compute=1", free + "attn=0,attn.B=10") == 10);
   CHECK(makespan(one, free + "dispatch=1,combine.B=10,embedding.F=100,loss.B=1000") == 1112);
   CHECK(makespan(one, free + "dp=1") == 1);
   CHECK(makespan("1f1b pp=1 microbatches=1 layers=1 tp=2 cp=2", free + "tp=1,cp=100") == 307);
@@ -159,6 +193,9 @@ TEST_CASE("a model that does not fit is refused, with settings that do") {
   CHECK(run(built("interleaved pp=2 microbatches=2 layers=6 account_for_embedding_in_pipeline_split=1 "
                   "account_for_loss_in_pipeline_split=1"))
             .findings.empty());
+  CHECK_CONTAINS(told("1f1b pp=2 microbatches=2 layers=2 moe_layer_freq=[1]*3"),
+                 "lists 3 layers, and the model has 2");
+  CHECK_CONTAINS(told("1f1b pp=2 microbatches=2 mtp_num_layers=1"), "changes nothing while passes are whole");
   CHECK_CONTAINS(told("1f1b pp=2 microbatches=2 ep=4 dp=3"), "`--dp 4`");
   CHECK_CONTAINS(told("1f1b pp=2 microbatches=2 ep=2 tp=2 sequence_parallel=false"),
                  "only with sequence parallelism");
@@ -178,7 +215,7 @@ TEST_CASE("malformed or enormous models are invalid input") {
   CHECK_CONTAINS(refused("tp=65536 cp=65536"), "too many ranks");
   CHECK_CONTAINS(refused("layers=60000 microbatches=1000"), "too many steps");
   CHECK_CONTAINS(refused("dp=60000 microbatches=1000 expand=true"), "too many steps");
-  CHECK_CONTAINS(refused("layers=2 moe_layer_freq=[1]*3"), "lists 3 layers, and the model has 2");
+  CHECK_CONTAINS(refused("sequence_parallel=banana"), "takes true or false");
   CHECK_CONTAINS(refused("layers=2 moe_layer_freq=[1]*2+os"), "takes a number");
   CHECK(parse_moe_layers("([0]*2 + [1, 0]*1)*2", 8) ==
         std::vector{false, false, true, false, false, false, true, false});

@@ -100,7 +100,13 @@ TEST_CASE("folded and written out, a program has the same verdict and time, also
     json source = dice.one_in(2) ? model::built_in_program(dice) : model::invented_program(dice);
     if (source["stages"] == 0) continue;
     const bool edited = dice.one_in(2);
-    if (edited) model::edit(source, dice);
+    if (edited) {
+      // An edit would move steps into and out of hooks, where they mean something else once expanded.
+      for (json& steps : source["ranks"]) {
+        for (json& step : steps) step.erase("hook");
+      }
+      model::edit(source, dice);
+    }
     const std::string words = random_model(dice);
     const Setup setup{
         .runtime =

@@ -33,6 +33,17 @@ TEST_CASE("refused settings are skipped and counted") {
   CHECK_FALSE(report.example);
 }
 
+TEST_CASE("each kind of warning is shown once, from its smallest case") {
+  const SweepReport report = verify(
+      Sweep{request("interleaved overlap_p2p_comm_warmup_flush=1"), {{"pp", 2, 4}, {"microbatches", 2, 8}}},
+      {});
+  const std::vector<Finding> warnings = report.findings.listed();
+  REQUIRE(warnings.size() == 2);
+  CHECK_CONTAINS(warnings[0].message, "device_id");
+  CHECK_CONTAINS(warnings[0].details.back(), "--pp 4 --microbatches 4");
+  CHECK(report.warned > 2);
+}
+
 TEST_CASE("a sweep that checks nothing is undecided") {
   CHECK(verify(Sweep{request("interleaved pp=4"), {{"microbatches", 1, 3}}}, {}).verdict() ==
         Verdict::undecided);
