@@ -123,7 +123,8 @@ void expand(Schedule& schedule, const Request& request, bool tied) {
   Program& program = *schedule.program;
   if (has_model(request)) program = expand_layers(program, model_of(request, program.stages, tied));
   for (const std::string_view key : model_options) {
-    if (has_model(request) || !request.text(key) || request.text(key) == "false") continue;
+    const std::string value = request.text(key).value_or("0");
+    if (has_model(request) || value == "0" || value == "false" || value == "False") continue;
     schedule.findings.push_back(
         {Rule::ignored_input, Severity::warning,
          fmt::format("{} changes nothing while passes are whole; give --layers", key)});

@@ -140,6 +140,17 @@ void explain(const Analysis& analysis, const std::vector<Hold>& holds, Finding& 
     f.details.push_back(tell(analysis, holds[i], holds[(i + 1) % holds.size()]));
   }
   if (holds.size() > most_lines) f.details.push_back(fmt::format("and {} more", holds.size() - most_lines));
+  // A connection needs a call with another peer only through the batches that the two have in common.
+  for (const Hold& hold : std::views::take(holds, most_lines)) {
+    if (!analysis.graph.is_handshake(hold.crossing)) continue;
+    const Handshake& handshake = analysis.matching.handshakes[analysis.graph.handshake_at(hold.crossing)];
+    const auto batch = std::ranges::find_if(
+        handshake.steps, [&](Id step) { return analysis.program.launch_of(step).size > 1; });
+    if (handshake.creates || batch == handshake.steps.end()) continue;
+    f.details.push_back(fmt::format("A batch opens all its new connections together, as {} on rank {} does.",
+                                    describe::step(analysis, *batch), analysis.program.rank_of(*batch)));
+    break;
+  }
   f.hint = remedy(analysis, holds);
 }
 

@@ -17,8 +17,7 @@ namespace pipevet::cli {
 namespace {
 
 /// Adds a command with the flags that all of them share.
-CLI::App& add_command(CLI::App& app, Options& o, const std::string& name, const std::string& purpose,
-                      const std::string& example) {
+CLI::App& add_command(CLI::App& app, Options& o, const char* name, const char* purpose, const char* example) {
   CLI::App& command = *app.add_subcommand(name, purpose);
   command.footer(fmt::format("Example:\n  pipevet {} {}", name, example));
   const auto flag = [&](const std::string& spelling, auto& target, const std::string& type,
