@@ -14,7 +14,7 @@ inline constexpr Id none = std::numeric_limits<Id>::max();
 void* allocate_table(std::size_t bytes);
 void free_table(void* memory, std::size_t bytes) noexcept;
 
-/// Asks for huge pages under large arrays. With small ones, page faults take a third of a run.
+/// Asks for huge pages under large arrays. With small ones, a run takes a fifth longer.
 template <class T>
 struct TableAllocator {
   using value_type = T;
