@@ -55,8 +55,9 @@ void check_options(const Request& request, std::string_view owner, std::span<con
   known.insert(known.end(), model_options.begin(), model_options.end());
   for (const auto& [key, value] : request.options) {
     if (std::ranges::find(known, key) != known.end() ||
-        std::ranges::find(model_flags, key) != model_flags.end())
+        std::ranges::find(model_flags, key) != model_flags.end()) {
       continue;
+    }
     throw InvalidInput(
         fmt::format("{} has no option {}; it takes {}", owner, quote(key), enumerate(known, "and")));
   }
@@ -102,8 +103,9 @@ std::string complete(Request request, Edit remedy) {
 Finding explain(const Request& request, const Refusal& refusal) {
   std::vector<std::string> choices;
   for (const Edit& remedy : refusal.remedies) {
-    if (const std::string flags = complete(request, remedy); !flags.empty())
+    if (const std::string flags = complete(request, remedy); !flags.empty()) {
       choices.push_back("`" + flags + "`");
+    }
   }
   return {.rule = Rule::config,
           .severity = is_binding(refusal) ? Severity::error : Severity::warning,

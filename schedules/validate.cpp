@@ -90,8 +90,9 @@ class Validator {
   }
 
   void exists(Id step, std::string_view what, Id index, Id size) const {
-    if (index >= size)
+    if (index >= size) {
       fail(step, fmt::format("there is no {} {}: the program has {}", what, index, plural(size, what)));
+    }
   }
 
   [[noreturn]] void fail(Id step, const std::string& cause) const {

@@ -19,8 +19,9 @@ std::optional<Action> cell_of(const Analysis& analysis, Id row) {
   const Id neighbour = message.send ? maker : analysis.flow.reader(transfer);
   if (neighbour == none) return std::nullopt;
   const Pass& pass = program.passes[neighbour];
-  if (!message.send)
+  if (!message.send) {
     return Action::of(pass.kind == Op::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
+  }
   if (pass.out != message.buffer) return std::nullopt;  // Only passed on.
   return Action::of(pass.kind == Op::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb);
 }
@@ -29,8 +30,9 @@ std::optional<Action> cell_of(const Analysis& analysis, Id row) {
 std::string layer_node(const Program& program, Id step) {
   const LayerNode node = program.node_of(step);
   std::string text = to_string(node);
-  if (node.kind > LayerNode::combine && program.steps[step].op == Op::collective)
+  if (node.kind > LayerNode::combine && program.steps[step].op == Op::collective) {
     text += fmt::format(" {}", name(program.collective_of(step).kind));
+  }
   if (node.layer != LayerNode::no_layer) text += fmt::format(" of layer {}", node.layer);
   return text + " in " + pass(program.passes[node.pass]);
 }
@@ -92,8 +94,9 @@ std::string step(const Analysis& analysis, Id step) {
 std::string node(const Analysis& analysis, Id node) {
   const Graph& graph = analysis.graph;
   if (graph.is_step(node)) return step(analysis, node);
-  if (graph.is_meeting(node))
+  if (graph.is_meeting(node)) {
     return step(analysis, analysis.matching.meetings[graph.meeting_at(node)].steps.front());
+  }
   const Id send = analysis.matching.transfers[graph.transfer_at(node)].send;
   if (send != none) return message(analysis, send);
   const Pass& maker = analysis.program.passes[analysis.flow.carried(graph.transfer_at(node)).row];

@@ -25,8 +25,9 @@ void for_each_in_parallel(Id size, unsigned threads, Work work) {
     }
   };
   std::vector<std::future<void>> helpers;
-  for (unsigned i = 1; i < std::min(threads, size); ++i)
+  for (unsigned i = 1; i < std::min(threads, size); ++i) {
     helpers.push_back(std::async(std::launch::async, drain));
+  }
   drain();
   for (std::future<void>& helper : helpers) helper.get();
 }

@@ -73,8 +73,9 @@ void communication_spans(const Analysis& analysis, Id rank, std::vector<Span>& s
   }
   for (const Id id : program.ranks[rank].launches) {
     const Launch& launch = program.launches[id];
-    for (const Id row : launch.messages())
+    for (const Id row : launch.messages()) {
       add(analysis.graph.transfer_node(analysis.matching.transfer_of[row]));
+    }
     if (launch.size == 0 && program.steps[launch.step].op == Op::collective) add(analysis.graph.end_of(id));
   }
   merge(spans);

@@ -50,8 +50,9 @@ Outcome run(const Schedule& schedule, const Setup& setup) {
   outcome.error_count = report.findings.total(Severity::error);
   for (const Finding& finding : outcome.findings) {
     std::string& rules = finding.severity == Severity::error ? outcome.errors : outcome.warnings;
-    if (!rules.ends_with(name(finding.rule)))
+    if (!rules.ends_with(name(finding.rule))) {
       rules += fmt::format("{}{}", rules.empty() ? "" : " ", name(finding.rule));
+    }
   }
   outcome.complete = report.analysis && report.analysis->timeline.complete;
   if (outcome.complete) outcome.summary = summarize(*report.analysis);

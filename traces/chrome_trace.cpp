@@ -61,8 +61,9 @@ class TraceWriter {
   std::string track_name(Id step) const {
     const Step& s = program_.steps[step];
     const Matching& matching = analysis_.matching;
-    if (is_launch(s.op))
+    if (is_launch(s.op)) {
       return "queue " + describe::queue(program_, matching.queues[matching.queue_of[s.arg]]);
+    }
     if (is_expanded(step)) return s.op == Op::F ? "forward passes" : "backward passes";
     return program_.streams[s.stream];
   }
@@ -122,8 +123,9 @@ class TraceWriter {
     if (id == none || !span_of(id).ended()) return;
     const Pass& pass = program_.passes[id];
     std::string args = fmt::format(R"(,"stage":{},"mb":{})", pass.stage, pass.mb);
-    if (program_.steps[pass.step].op == Op::FB)
+    if (program_.steps[pass.step].op == Op::FB) {
       args += fmt::format(R"(,"half_of":"{}")", describe::step(analysis_, pass.step));
+    }
     slice(rank, pass.step, describe::pass(pass), name(pass.kind), span_of(id), args);
   }
 

@@ -47,8 +47,9 @@ class Drawing {
     const Id ranks = count(program_.ranks) / program_.width;
     for (const Id rank : std::views::take(program_.pipeline_ranks(), most_rows)) {
       text += fmt::format("rank {:>{}} {}\n", rank, digits_, row(rank));
-      if (!program_.collectives.empty())
+      if (!program_.collectives.empty()) {
         text += fmt::format("{:>{}} {}\n", "comm", margin_ - 1, traffic(rank));
+      }
     }
     if (ranks > most_rows) text += fmt::format("{:{}}and {} more\n", "", margin_, ranks - most_rows);
     const std::string end = fmt::format("{:g}", timeline_.makespan);
@@ -92,8 +93,9 @@ class Drawing {
     const std::vector<Id> owners = sample(rank);
     std::set<Id> stages;
     for (const Id step : program_.ranks[rank].steps) {
-      if (program_.steps[step].op == Op::F || program_.steps[step].op == Op::FB)
+      if (program_.steps[step].op == Op::F || program_.steps[step].op == Op::FB) {
         stages.insert(lead(step).stage);
+      }
     }
     std::string text;
     for (auto first = owners.begin(); first != owners.end();) {
@@ -116,9 +118,10 @@ class Drawing {
     const Op op = program_.steps[step].op;
     const Look& look = look_of(op);
     used_.insert(&look);
-    if (!is_pass(op))
+    if (!is_pass(op)) {
       return screen_.colour ? painted(std::string(width, ' '), look.colours[0])
                             : std::string(width, look.letter);
+    }
 
     const auto odd =
         static_cast<std::size_t>(std::distance(stages.begin(), stages.lower_bound(lead(step).stage)) % 2);

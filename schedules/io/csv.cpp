@@ -34,8 +34,9 @@ std::optional<Action::Kind> kind_named(std::string_view text) {
 /// The likely reason why a cell is no action.
 std::string_view diagnose(std::string_view cell) {
   if (cell.find_first_of(";\t|") != std::string_view::npos) return "cells must be separated by commas";
-  if (cell.find("BW") != std::string_view::npos)
+  if (cell.find("BW") != std::string_view::npos) {
     return "BW is an old spelling: rename B to I, and then BW to B";
+  }
   if (!cell.empty() && is_digit(cell.front()) &&
       std::ranges::any_of(cell, [](char c) { return c >= 'a' && c <= 'z'; })) {
     return "actions are in capitals, with nothing after the microbatch";
@@ -93,8 +94,9 @@ class CsvReader {
   }
 
   void read_cell(std::string_view cell) {
-    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"') {
       cell = trim(cell.substr(1, cell.size() - 2));
+    }
     if (cell.empty()) {
       if (idle_cell_.line == 0) idle_cell_ = place_;
     } else if (cell.front() == '(') {
@@ -123,8 +125,9 @@ class CsvReader {
     const std::string_view stage = take_while(rest, is_digit);
     const auto kind = kind_named(take_while(rest, is_capital));
     const std::string_view mb = take_while(rest, is_digit);
-    if (stage.empty() || !kind || !rest.empty())
+    if (stage.empty() || !kind || !rest.empty()) {
       fail(fmt::format("{} is not an action: {}", quote(cell), diagnose(cell)));
+    }
 
     Action action = Action::of(*kind, index(stage), 0, place_.column);
     order_.stages = std::max(order_.stages, index(stage) + 1);

@@ -22,11 +22,13 @@ std::string read_all(std::FILE* stream, const std::string& file, std::size_t exp
   std::array<char, std::size_t{1} << 16> block{};
   while (std::feof(stream) == 0) {
     const std::size_t size = std::fread(block.data(), 1, block.size(), stream);
-    if (std::ferror(stream) != 0)
+    if (std::ferror(stream) != 0) {
       throw InvalidInput("cannot read it: " + std::generic_category().message(errno), file);
+    }
     // Ends an endless stream of zeros at once. No format here holds one.
-    if (text.empty() && size == block.size() && block[0] == 0 && block[1] == 0)
+    if (text.empty() && size == block.size() && block[0] == 0 && block[1] == 0) {
       throw InvalidInput("this is not a text file", file);
+    }
     limits::file_bytes.check(text.size() + size, file);
     text.append(block.data(), size);
   }
@@ -37,10 +39,12 @@ void require_text(std::string_view text, const std::string& file) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw InvalidInput("the file is UTF-16; save it as UTF-8", file, {1});
   }
-  if (text.starts_with("\x1F\x8B"))
+  if (text.starts_with("\x1F\x8B")) {
     throw InvalidInput("the file is compressed; unpack it with gunzip", file, {1});
-  if (text.substr(0, 1024).find('\0') != std::string_view::npos)
+  }
+  if (text.substr(0, 1024).find('\0') != std::string_view::npos) {
     throw InvalidInput("this is not a UTF-8 text file", file, {1});
+  }
   if (trim(text).empty()) throw InvalidInput("the file is empty", file, {1});
 }
 

@@ -29,8 +29,9 @@ void NodeLinks::node(Id step, std::string_view text, Id layer, const Pass* pass)
   const auto parts = split(text, '.');
   const auto kind = node_kind_named(parts.front());
   const auto direction = parts.size() == 1 ? Op::F : op_named(parts.back());
-  if (!kind || kind == LayerNode::other || !direction || *direction > Op::W || parts.size() > 2)
+  if (!kind || kind == LayerNode::other || !direction || *direction > Op::W || parts.size() > 2) {
     fail(step, fmt::format("there is no node {}", quote(text)));
+  }
   if (layer > LayerNode::no_layer) fail(step, fmt::format("layer {} is past the limit", layer));
   program_.layer_nodes.resize(step);
   program_.layer_nodes.push_back({*kind, *direction, static_cast<std::uint16_t>(layer)});
@@ -43,8 +44,9 @@ void NodeLinks::resolve() {
   std::map<std::tuple<Op, Id, Id>, std::vector<Id>> steps;
   for (const Id step : program_.ranks.back().steps) {
     // An FB is one box, and has no nodes.
-    if (program_.passes_of(step).size() == 1)
+    if (program_.passes_of(step).size() == 1) {
       steps[key(program_.passes[program_.steps[step].arg])].push_back(step);
+    }
   }
   program_.layer_nodes.resize(program_.steps.size());
   program_.extents.resize(program_.passes.size());
@@ -66,8 +68,9 @@ void NodeLinks::resolve() {
 }
 
 void NodeLinks::finish() {
-  if (!program_.layer_nodes.empty() || !program_.extents.empty())
+  if (!program_.layer_nodes.empty() || !program_.extents.empty()) {
     program_.layer_nodes.resize(program_.steps.size());
+  }
   program_.derive_extents();
 }
 

@@ -58,8 +58,9 @@ class ProgramReader {
       if (!seen.emplace(key, place).second) json_.fail(place, fmt::format("{} is given twice", quote(key)));
       read_header_field(key, value, place);
     });
-    if (!seen.contains("format"))
+    if (!seen.contains("format")) {
       json_.fail(start, R"(this JSON is no program: it lacks "format": "pipevet-program")");
+    }
     for (const std::string_view key : {"version", "stages", "microbatches", "ranks"}) {
       if (!seen.contains(key)) json_.fail(start, fmt::format("the program has no `{}`", key));
     }
@@ -69,13 +70,15 @@ class ProgramReader {
   void read_header_field(std::string_view key, Value value, Place place) {
     if (key == "format") {
       const std::string_view format = json_.string(value, key);
-      if (format != "pipevet-program")
+      if (format != "pipevet-program") {
         json_.fail(place, fmt::format("the format is {}, not 'pipevet-program'", quote(format)));
+      }
     } else if (key == "version") {
       const Id version = json_.index(value, key);
-      if (version != 1)
+      if (version != 1) {
         json_.fail(place,
                    fmt::format("the program has version {}, and this pipevet reads version 1", version));
+      }
     } else if (key == "stages") {
       program_.stages = json_.index(value, key);
     } else if (key == "microbatches") {
@@ -177,8 +180,9 @@ class ProgramReader {
     program_.places.push_back(f.place);
     if (f.result != none && *op <= Op::W) links_.result(f.result);
     if ((f.seen & keys(Key::with)) != 0 && is_backward(*op)) links_.partner(step, with_);
-    if ((f.seen & keys(Key::node)) != 0)
+    if ((f.seen & keys(Key::node)) != 0) {
       links_.node(step, f.node, f.layer, (f.seen & keys(Key::pass)) != 0 ? &pass_ : nullptr);
+    }
   }
 
   Id build(Op op, const Fields& f) {
@@ -252,8 +256,9 @@ class ProgramReader {
     json_.fields(object, what, [&](std::string_view text, Value value) {
       const Key key = key_named(text);
       if (key == Key::unknown) return skip(text, value);
-      if ((given & keys(key)) != 0)
+      if ((given & keys(key)) != 0) {
         json_.fail(json_.place_of(value), fmt::format("`{}` is given twice", text));
+      }
       given |= keys(key);
       if (JsonText::is_null(value)) return;
       f.seen |= keys(key);
@@ -300,8 +305,9 @@ class ProgramReader {
     if (const Keys missing = signature.required & ~f.seen) {
       json_.fail(f.place, fmt::format("the {} has no `{}`", what, first_of(missing)));
     }
-    if (const Keys extra = f.seen & ~(signature.required | signature.optional | also))
+    if (const Keys extra = f.seen & ~(signature.required | signature.optional | also)) {
       ignore(first_of(extra), f.place);
+    }
   }
 
   void skip(std::string_view key, Value value) {
@@ -359,8 +365,9 @@ class ProgramReader {
     json_.elements(list, what, [&](Value size) {
       limits::dimensions.check(sizes.size() + 1, json_.file(), json_.place_of(size));
       sizes.push_back(json_.integer(size, what));
-      if (sizes.back() < 0)
+      if (sizes.back() < 0) {
         json_.fail(json_.place_of(size), fmt::format("`{}` holds a negative number", what));
+      }
     });
     return sizes;
   }

@@ -66,8 +66,9 @@ Order cells_of(const Program& program) {
         case Op::unshard: row.push_back(Action::of(Action::UNSHARD, step.arg)); break;
         case Op::reshard: row.push_back(Action::of(Action::RESHARD, step.arg)); break;
         default:
-          if (!is_pass(step.op) && step.op != Op::wait)
+          if (!is_pass(step.op) && step.op != Op::wait) {
             refuse(program, id, fmt::format("it is a {}", name(step.op)));
+          }
       }
     }
   }
@@ -125,14 +126,16 @@ void require_same_step(const Program& program, const Program& copy, Id step, Buf
   for (const Id pass : program.passes_of(step)) {
     const Pass& a = program.passes[pass];
     const Pass& b = copy.passes[pass];
-    if (!buffers.same(a.in, b.in) || !buffers.same(a.out, b.out))
+    if (!buffers.same(a.in, b.in) || !buffers.same(a.out, b.out)) {
       refuse(program, step, "PyTorch would give it other buffers");
+    }
   }
   if (program.steps[step].op != Op::p2p) return;
   const Message& a = program.messages[program.launch_of(step).row];
   const Message& b = copy.messages[program.launch_of(step).row];
-  if (a.peer != b.peer || !buffers.same(a.buffer, b.buffer))
+  if (a.peer != b.peer || !buffers.same(a.buffer, b.buffer)) {
     refuse(program, step, "PyTorch would give it another peer or buffer");
+  }
 }
 
 /// Requires that two programs with the same cells have the same peers, buffers and waits.
@@ -143,8 +146,9 @@ void require_same(const Program& program, const Program& copy) {
     Cursor theirs(copy, rank);
     for (Id step = ours.advance(); step != none; step = ours.advance()) {
       theirs.advance();
-      if (ours.waited() != theirs.waited())
+      if (ours.waited() != theirs.waited()) {
         refuse(program, step, "PyTorch would wait for other transfers before it");
+      }
       require_same_step(program, copy, step, buffers);
     }
   }
@@ -155,19 +159,22 @@ void spell_out_reduces(const Program& program, const std::vector<Id>& placement,
   if (program.from_cells) return;  // Made from cells, and so as explicit as it was written.
   if (program.has(Op::reduce_grad)) return;
   for (const Id stage : ids(program.stages)) {
-    if (placement[stage] != none)
+    if (placement[stage] != none) {
       order.rows[placement[stage]].push_back(Action::of(Action::REDUCE_GRAD, stage));
+    }
   }
 }
 
 }  // namespace
 
 Order with_messages(const Program& program) {
-  if (program.passes.empty())
+  if (program.passes.empty()) {
     throw InvalidInput("comms-csv cannot express a program with no passes", program.file);
+  }
   if (program.width > 1) throw InvalidInput("comms-csv cannot express a mesh", program.file);
-  if (program.forward_only)
+  if (program.forward_only) {
     throw InvalidInput("comms-csv cannot express a forward-only program", program.file);
+  }
   Order order = cells_of(program);
 
   std::vector<Id> placement(program.stages, none);

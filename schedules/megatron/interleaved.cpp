@@ -50,16 +50,18 @@ class Interleaved {
     if (s_.forward_only) return;
 
     if (warmup_ < total_ && s_.overlap) post_backward(none, first_gradient());
-    for (const Id j : ids(total_ - warmup_))
+    for (const Id j : ids(total_ - warmup_)) {
       s_.overlap ? steady_overlapped(warmup_ + j, j) : steady(warmup_ + j, j);
+    }
     rank_.deallocate();
 
     if (warmup_ == total_ && !rank_.is_last()) exchange(none, none, none, first_gradient());
     for (const Id j : ids(total_ - warmup_, total_)) cool_down(j);
     rank_.wait(gradients_.send);
     // The chunks that the alignment has pushed past the last backward.
-    for (const Id chunk : ids(s_.grad_reduce == Timing::outside ? 0 : s_.vp - reduced_))
+    for (const Id chunk : ids(s_.grad_reduce == Timing::outside ? 0 : s_.vp - reduced_)) {
       rank_.reduce_grad(chunk);
+    }
   }
 
  private:

@@ -20,8 +20,10 @@ void one_f_one_b(Rank& rank, const Settings& settings) {
   const bool reduces_late = settings.grad_reduce == Settings::Timing::aligned && !rank.is_first();
   const auto backward = [&](Id mb, Id in) {
     const Id out = rank.run(rank.backward(0, mb, in));
-    if (mb + 1 == settings.microbatches && settings.grad_reduce != Settings::Timing::outside && !reduces_late)
+    if (mb + 1 == settings.microbatches && settings.grad_reduce != Settings::Timing::outside &&
+        !reduces_late) {
       rank.reduce_grad(0);
+    }
     return out;
   };
 

@@ -18,8 +18,9 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
   }
   const auto add = [&](const std::string& name, std::vector<Id> members) {
     const auto found = std::ranges::find(to.comms, name, &Communicator::name);
-    if (found != to.comms.end() && found->members == members)
+    if (found != to.comms.end() && found->members == members) {
       return static_cast<Id>(found - to.comms.begin());
+    }
     to.comms.push_back({found == to.comms.end() ? name : name + "'", std::move(members)});
     return count(to.comms) - 1;
   };
@@ -61,8 +62,9 @@ void GradientSync::use(Id source, Id stage, Id stream) {
   stages_.insert(stage);
   streams_.insert(stream);
   out_.use_stream(stream);
-  if (const auto found = gathers_.find(stage); found != gathers_.end())
+  if (const auto found = gathers_.find(stage); found != gathers_.end()) {
     await(source, "the use of the parameters", found->second);
+  }
 }
 
 void GradientSync::blocking(LayerNode::Kind axis, Id comm, const Collective& call) {
@@ -90,10 +92,12 @@ void GradientSync::finalize(Id rank, const SharedGroups& shared, bool reduce_all
     }
   }
   await(none, "the use of the gradients", reductions_);
-  if (model_.sequence_parallel)
+  if (model_.sequence_parallel) {
     blocking(LayerNode::tp, groups_.tp, {.kind = all_reduce, .origin = "norm gradients"});
-  if (shared.embedding_ranks.contains(rank))
+  }
+  if (shared.embedding_ranks.contains(rank)) {
     blocking(LayerNode::embd, shared.embedding, {.kind = all_reduce, .origin = "embedding gradients"});
+  }
   if (!model_.per_token_loss) return;
   blocking(LayerNode::other, shared.pipeline,
            {.kind = broadcast, .root = shared.last_rank, .origin = "token count"});

@@ -118,11 +118,13 @@ Id count_of(const Layout& layout, char letter) {
 }
 
 std::string layout_fault(const Layout& layout, Id pp) {
-  if (layout.size() % pp != 0)
+  if (layout.size() % pp != 0) {
     return fmt::format("its {} do not divide among {}", plural(layout.size(), "stage"), plural(pp, "rank"));
+  }
   const std::string letters = fmt::format("{}", fmt::join(layout, ""));
-  if (!letters.starts_with('E') || count_of(layout, 'E') > 1)
+  if (!letters.starts_with('E') || count_of(layout, 'E') > 1) {
     return "it needs one embedding, E, at its start";
+  }
   if (!letters.ends_with('L') || count_of(layout, 'L') > 1) return "it needs one loss, L, at its end";
   if (letters.find("mt") != std::string::npos) return "a decoder layer follows an MTP layer";
   for (const Id stage : ids(count(layout))) {

@@ -145,6 +145,9 @@ Model model_of(const Request& request, Id stages, bool tied) {
   const Id decoders = count_of(layout, 't');
   const std::vector<bool> experts = expert_layers(request, decoders);
   Model model{.mesh = mesh_of(request),
+              .two_streams =
+                  request.flag("overlap_moe_expert_parallel_comm").value_or(request.schedule == "combined") &&
+                  !is_on(request, "forward_only"),
               .delay_wgrad = is_on(request, "delay_wgrad_compute"),
               .early_release = is_on(request, "ep_overlap_early_attn_memory_release"),
               .tied_embedding = !request.flag("untie_embeddings_and_output_weights").value_or(!tied),

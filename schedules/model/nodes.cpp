@@ -136,8 +136,9 @@ void NodeWriter::write_pair(Side* forward, const Layer* ahead, Side* backward, c
   if (!model_.early_release) b(Kind::attn);
   f(Kind::mtp);
   // The lowest layer's is held back, to run beside the p2p of the hooks.
-  if (delayed && behind != &backward->stage.layers.front())
+  if (delayed && behind != &backward->stage.layers.front()) {
     weights(*backward, Kind::attn, behind, backward->value);
+  }
 }
 
 void NodeWriter::node(Side& side, Kind kind, const Layer* layer) {

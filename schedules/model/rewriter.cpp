@@ -41,8 +41,9 @@ void Rewriter::finish_rank() {
   to_.extents.resize(to_.passes.size());
   for (const Id step : from_.ranks[rank_].steps) {
     for (const Id pass : from_.passes_of(step)) {
-      if (const Id partner = from_.partner_of(pass); partner != none)
+      if (const Id partner = from_.partner_of(pass); partner != none) {
         to_.extents[passes_[pass]].partner = passes_[partner];
+      }
     }
   }
 }
@@ -55,8 +56,9 @@ Id Rewriter::scratch() {
 
 void Rewriter::tag(Id source, const LayerNode& node) {
   mark(node);
-  if (!from_.places.empty())
+  if (!from_.places.empty()) {
     to_.places.resize(to_.steps.size(), source == none ? Place{} : from_.places[source]);
+  }
 }
 
 Pass Rewriter::renumbered(Id pass) {

@@ -34,8 +34,9 @@ class Entries {
   void read() {
     const auto sides = split(entry_, '=');
     const auto key = split(sides.front(), '@');
-    if (sides.size() != 2 || key.size() > 2)
+    if (sides.size() != 2 || key.size() > 2) {
       refuse("expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3");
+    }
     const auto cost = parse_number<double>(sides.back());
     const bool sensible = cost && *cost >= 0 && *cost <= largest_cost;
     if (!sensible) refuse("a time is a number from 0 to 1e15");
@@ -44,8 +45,9 @@ class Entries {
     const bool of_step = op && *op <= Op::kernel;
     if (of_step) by_stage[key.size() == 1 ? none : stage(key.back())][*op] = *cost;
     if (!of_step) read_node(key.front(), *cost);
-    if (key.size() == 2 && (!of_step || is_launch(*op) || op == Op::kernel))
+    if (key.size() == 2 && (!of_step || is_launch(*op) || op == Op::kernel)) {
       refuse("this cost belongs to no stage");
+    }
   }
 
   void read_node(std::string_view key, double cost) {
@@ -63,15 +65,17 @@ class Entries {
     Given& given = by_node[*kind];
     const bool computes = LayerNode{*kind}.computes();
     if (!direction) undirected[*kind] = cost;
-    if (direction && !computes && direction != Op::F && direction != Op::B)
+    if (direction && !computes && direction != Op::F && direction != Op::B) {
       refuse("communication has only .F and .B");
+    }
     if (direction) given[*direction] = cost;
   }
 
   Id stage(std::string_view text) const {
     const auto number = text == "last" ? stages_ - 1 : parse_number<Id>(text);
-    if (!number || *number >= stages_)
+    if (!number || *number >= stages_) {
       refuse(fmt::format("the schedule has {}, counted from 0", plural(stages_, "stage")));
+    }
     return *number;
   }
 
@@ -126,8 +130,9 @@ CostTable::CostTable(std::string_view text, Id stages) {
     const bool computes = LayerNode{kind}.computes();
     if (computes) split_backward(given);
     if (!entries.undirected.contains(kind)) continue;
-    for (const Op direction : {Op::F, computes ? Op::I : Op::B, Op::W})
+    for (const Op direction : {Op::F, computes ? Op::I : Op::B, Op::W}) {
       given.emplace(direction, entries.undirected[kind]);
+    }
   }
   Given& dense = entries.by_node[LayerNode::dense];
   const bool has_half = dense.contains(Op::I) || dense.contains(Op::W);
@@ -139,10 +144,12 @@ CostTable::CostTable(std::string_view text, Id stages) {
 }
 
 std::string CostTable::unused(const Program& program) const {
-  if (!program.has_layers())
+  if (!program.has_layers()) {
     return has_nodes_ ? "the costs of nodes are ignored, because passes are whole; give --layers" : "";
-  if (has_stages_ && has_nodes_)
+  }
+  if (has_stages_ && has_nodes_) {
     return "the cost of a stage counts only for nodes that have none of their own";
+  }
   const bool has_fused =
       std::ranges::any_of(by_stage_, [](const Prices& prices) { return price(prices, Op::FB) != derived; });
   return has_fused ? "the cost of FB is ignored, because the overlap of its layers decides it" : "";
@@ -192,8 +199,9 @@ double CostTable::step(const Program& program, Id step) const {
     if (fused != derived) return fused;
   }
   double sum = 0;
-  for (const Id pass : program.passes_of(step))
+  for (const Id pass : program.passes_of(step)) {
     sum += price(by_stage_[program.passes[pass].stage], program.passes[pass].kind);
+  }
   return sum;
 }
 

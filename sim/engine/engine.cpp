@@ -41,10 +41,12 @@ class Engine {
 
   double duration(Id node) const {
     if (graph_.is_step(node)) return is_work(program_.steps[node].op) ? costs_.step(program_, node) : 0;
-    if (graph_.is_transfer(node))
+    if (graph_.is_transfer(node)) {
       return costs_.transfer(program_, matching_.transfers[graph_.transfer_at(node)]);
-    if (graph_.is_meeting(node))
+    }
+    if (graph_.is_meeting(node)) {
       return costs_.collective(program_, matching_.meetings[graph_.meeting_at(node)]);
+    }
     return 0;
   }
 

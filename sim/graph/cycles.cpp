@@ -111,11 +111,13 @@ std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck) {
     for (; first != last; ++first) {
       nodes.push_back(stuck[*first]);
       if (!is_knot && !behind[current]) continue;
-      for (const Id next : boost::make_iterator_range(boost::adjacent_vertices(*first, all)))
+      for (const Id next : boost::make_iterator_range(boost::adjacent_vertices(*first, all))) {
         behind[component[next]] = true;
+      }
     }
-    if (is_knot && knots.back().first)
+    if (is_knot && knots.back().first) {
       knots.back().cycle = shortest_cycle(graph, nodes, subgraph(graph, nodes, position));
+    }
   }
   return knots;
 }

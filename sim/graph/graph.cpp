@@ -21,8 +21,9 @@ class EdgeRules {
         stream_tail_(program.streams.size()),
         queue_tail_(matching.queues.size(), none) {
     for (const Id id : ids(count(matching.handshakes))) {
-      for (const Id step : matching.handshakes[id].steps)
+      for (const Id step : matching.handshakes[id].steps) {
         handshakes_.emplace(step, graph.first_handshake_ + id);
+      }
     }
   }
 

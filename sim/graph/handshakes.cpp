@@ -46,8 +46,9 @@ void add_connections(const Program& program, const Matching& matching, std::vect
   }
   std::map<Id, std::vector<Id>> groups;
   for (const auto& [step, above] : parent) groups[root(step)].push_back(step);
-  for (auto& [step, steps] : groups)
+  for (auto& [step, steps] : groups) {
     handshakes.push_back({false, program.launch_of(step).comm, std::move(steps), true});
+  }
 }
 
 }  // namespace

@@ -36,8 +36,9 @@ void LocalOrder::load(Id rank) {
     }
     if (step.op == Op::wait) {
       merge(id, step.arg);
-      if (const Step& awaited = program_.steps[step.arg]; is_launch(awaited.op))
+      if (const Step& awaited = program_.steps[step.arg]; is_launch(awaited.op)) {
         cover(awaited.arg, id, step.stream);
+      }
     }
     clock(id)[step.stream] = id + 1;
     stream_tail[step.stream] = id;

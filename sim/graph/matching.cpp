@@ -124,8 +124,9 @@ void add_ideal_transfers(const Program& program, const PassIndex& passes, Matchi
   for (const Id pass : ids(count(program.passes))) {
     const auto wanted = wanted_by(program, program.passes[pass]);
     const Id maker = wanted ? passes.maker(*wanted) : none;
-    if (maker != none)
+    if (maker != none) {
       matching.transfers.push_back({.from = program.passes[maker].step, .to = program.first_step(pass)});
+    }
   }
 }
 

@@ -132,8 +132,9 @@ std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, cons
     for (const Id step : program.ranks[rank].steps) {
       // Two overlapped passes are one step, even once they are expanded.
       if (!is_pass(program.steps[step].op) ||
-          program.partner_of(program.steps[step].arg) < program.steps[step].arg)
+          program.partner_of(program.steps[step].arg) < program.steps[step].arg) {
         continue;
+      }
       tried += program.fold();
       if (evaluator.holds(scopes.at(rank, step))) continue;
       first = std::min(first, step);
@@ -166,8 +167,9 @@ Premises check_assertions(const Analysis& analysis, std::span<const Expression> 
   }
   const Scopes scopes(analysis);
   Premises held;
-  for (const Expression& assertion : assertions)
+  for (const Expression& assertion : assertions) {
     held.push_back(check_one(analysis, scopes, assertion, findings));
+  }
   return held;
 }
 

@@ -178,8 +178,9 @@ class BufferCheck {
   std::string remedy(Id earlier, Id later) const {
     const std::string& stream = program_.streams[program_.steps[later].stream];
     const std::string on = program_.streams.size() > 1 ? " on stream " + stream : "";
-    if (is_launch(program_.steps[earlier].op))
+    if (is_launch(program_.steps[earlier].op)) {
       return fmt::format("wait for {}{} before {}", name(earlier), on, name(later));
+    }
     return fmt::format("record an event after {}, and wait for it{} before {}", name(earlier), on,
                        name(later));
   }

@@ -127,8 +127,9 @@ std::string remedy(const Analysis& analysis, const std::vector<Hold>& holds) {
   const std::string held = describe::step(analysis, hold->held);
   const std::string blocker = describe::step(analysis, hold->blocker);
   if (analysis.program.ideal) return fmt::format("on rank {}, run {} before {}", hold->rank, held, blocker);
-  if (!queued(*hold))
+  if (!queued(*hold)) {
     return fmt::format("on rank {}, get to {} before waiting for {}", hold->rank, held, blocker);
+  }
   return fmt::format("on rank {}, post {} before {}, or put the two in one batch with their partners",
                      hold->rank, held, blocker);
 }
@@ -197,8 +198,9 @@ void check_creation(const Analysis& analysis, const Handshake& handshake, Findin
 
 void check_deadlocks(const Analysis& analysis, Findings& findings) {
   if (analysis.timeline.complete) return;
-  for (const Handshake& handshake : analysis.matching.handshakes)
+  for (const Handshake& handshake : analysis.matching.handshakes) {
     check_creation(analysis, handshake, findings);
+  }
   check_cycles(analysis, findings);
 }
 

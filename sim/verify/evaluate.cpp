@@ -28,8 +28,9 @@ Value Evaluator::raise(Id id, const char* problem) {
 // NOLINTBEGIN(misc-no-recursion): the tree is no deeper than its text, whose length is limited.
 std::int64_t Evaluator::number(Id id) {
   const Value value = evaluate(id);
-  if (value.kind != Value::number)
+  if (value.kind != Value::number) {
     raise(id, value.kind == Value::nothing ? "is None, not a number" : "is not a number");
+  }
   return value.n;
 }
 

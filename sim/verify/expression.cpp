@@ -104,11 +104,13 @@ class Parser {
 
   Id attribute(Id begin, Id object) {
     const Expression::Node owner = nodes_[object];
-    if (owner.kind != Kind::variable || owner.value < Expression::forward)
+    if (owner.kind != Kind::variable || owner.value < Expression::forward) {
       fail("only a pass or a tensor has attributes");
+    }
     const bool tensor = owner.value > Expression::backward;
-    if (tensor && (token_ == "shape" || token_ == "requires_grad"))
+    if (tensor && (token_ == "shape" || token_ == "requires_grad")) {
       fail("this schedule does not say that of its tensors");
+    }
     const auto known = std::span(attribute_names).first(tensor ? 2 : 3);
     const auto found = std::ranges::find(known, token_);
     if (found == known.end()) fail(fmt::format("expected one of {}", fmt::join(known, ", ")));
@@ -176,8 +178,9 @@ class Parser {
     token_ = {rest.begin(), std::ranges::find_if_not(rest, is_word)};
     if (!token_.empty()) return;
     token_ = rest.substr(0, 2);
-    if (token_ != "==" && token_ != "!=" && token_ != "<=" && token_ != ">=" && token_ != "//")
+    if (token_ != "==" && token_ != "!=" && token_ != "<=" && token_ != ">=" && token_ != "//") {
       token_ = rest.substr(0, 1);
+    }
   }
 
   [[noreturn]] void fail(std::string_view cause) const {

@@ -76,8 +76,9 @@ void check_reductions(const RankView& view, Findings& findings) {
     if (backward == none || program.passes[backward].kind == Op::I) continue;
     Stage& stage = stages[program.passes[backward].stage];
     stage.last = step;
-    if (stage.reduce != none && !view.order.ends_before(program.last_step(backward), stage.reduce))
+    if (stage.reduce != none && !view.order.ends_before(program.last_step(backward), stage.reduce)) {
       ++stage.late;
+    }
   }
   for (const auto& [number, stage] : stages) check_stage(view, number, stage, findings);
 }

@@ -31,8 +31,9 @@ bool has_global_order(const Analysis& analysis) {
     for (Id ours = head(rank); ours != none; ours = head(rank)) {
       const Id peer = program.messages[ours].peer;
       const Id theirs = peer == rank ? none : head(peer);
-      if (theirs == none || analysis.matching.transfer_of[ours] != analysis.matching.transfer_of[theirs])
+      if (theirs == none || analysis.matching.transfer_of[ours] != analysis.matching.transfer_of[theirs]) {
         break;
+      }
       ++next[rank];
       ++next[peer];
       met += 2;
@@ -70,8 +71,9 @@ void warn_if_hangs(const Analysis& analysis, const Runtime& runtime, std::string
 bool repeats_a_peer(const Program& program, const Launch& launch) {
   if (launch.size < 2) return false;
   std::vector<std::pair<Id, bool>> ends;
-  for (const Id row : launch.messages())
+  for (const Id row : launch.messages()) {
     ends.emplace_back(program.messages[row].peer, program.messages[row].send);
+  }
   std::ranges::sort(ends);
   return std::ranges::adjacent_find(ends) != ends.end();
 }
@@ -92,9 +94,10 @@ void warn_of_hangs(const Analysis& analysis, Findings& findings) {
          given.eager ? "the program hangs unless device_id is passed to init_process_group"
                      : "the program hangs if device_id is passed to init_process_group");
   }
-  if (given.buffered)
+  if (given.buffered) {
     warn(given.with(&Runtime::buffered, false),
          "the program completes only while messages fit NCCL's buffers");
+  }
   if (std::ranges::any_of(program.launches,
                           [&](const Launch& launch) { return repeats_a_peer(program, launch); })) {
     warn(given.with(&Runtime::batch_rounds),

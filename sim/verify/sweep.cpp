@@ -48,8 +48,9 @@ class Tally {
     }
     if (premises_.empty()) premises_ = report.premises;
     for (const Id i : ids(count(report.premises))) {
-      for (const Id node : ids(count(premises_[i])))
+      for (const Id node : ids(count(premises_[i]))) {
         premises_[i][node] = premises_[i][node] || report.premises[i][node];
+      }
     }
   }
 

@@ -60,8 +60,9 @@ bool dtypes_agree(const TensorType& a, const TensorType& b) {
 }
 
 bool strides_agree(const TensorType& a, const TensorType& b) {
-  if (a.shape && b.shape)
+  if (a.shape && b.shape) {
     return effective_strides(*a.shape, a.strides) == effective_strides(*b.shape, b.strides);
+  }
   return !a.strides || !b.strides || a.strides == b.strides;
 }
 

@@ -76,9 +76,10 @@ std::string what_arrives(const Analysis& analysis, const Pass& pass, Origin orig
   if (origin.kind == Origin::unwritten) return "the program's input " + program.buffer_name(origin.row);
   const Product got = Product::of(program.passes[origin.row]);
   const auto wanted = wanted_by(program, pass);
-  if (got.replica != pass.replica)
+  if (got.replica != pass.replica) {
     return fmt::format("{} of rank {}, in another replica", describe::product(got),
                        program.rank_of(program.passes[origin.row].step));
+  }
   if (!wanted || wanted->forward != got.forward || wanted->stage != got.stage) return describe::product(got);
   return fmt::format("the {} of microbatch {}", got.forward ? "activation" : "gradient", got.mb);
 }
@@ -140,8 +141,9 @@ void report(const Analysis& analysis, const MixUp& mix_up, Findings& findings) {
       f.details = {fmt::format("{} was last written by {}", describe::buffer(program, pass.in),
                                describe::cite(analysis, program.passes[input.row].step))};
     }
-    if (mix_up.others > 0)
+    if (mix_up.others > 0) {
       f.details.push_back(fmt::format("It also misleads {}.", plural(mix_up.others, "other pass")));
+    }
   });
 }
 

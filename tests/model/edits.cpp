@@ -53,8 +53,9 @@ struct Site {
   std::string unused_id() const {
     for (int n = 0;; ++n) {
       std::string id = fmt::format("new{}", n);
-      if (std::ranges::none_of(steps, [&](const json& step) { return step.value("id", "") == id; }))
+      if (std::ranges::none_of(steps, [&](const json& step) { return step.value("id", "") == id; })) {
         return id;
+      }
     }
   }
 };
@@ -69,8 +70,9 @@ std::vector<json*> buffers_of(json& step) {
       if (key == "ops" || key == "reads" || key == "writes") {
         for (json& element : value) (key == "ops" ? parts : found).push_back(&element);
       }
-      if (key == "in" || key == "out" || key == "send" || key == "recv" || key == "buffer")
+      if (key == "in" || key == "out" || key == "send" || key == "recv" || key == "buffer") {
         found.push_back(&value);
+      }
     }
   }
   return found;
@@ -177,8 +179,9 @@ void change_tensor(const Site& s) {
 }
 
 void change_collective(const Site& s) {
-  if (s.is("collective"))
+  if (s.is("collective")) {
     s.step().update(s.dice.pick<json>({{{"kind", "all_gather"}}, {{"origin", "loss"}}}));
+  }
 }
 
 void toggle_batching(const Site& s) {

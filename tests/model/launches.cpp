@@ -49,8 +49,9 @@ void check_message(const Message& message, Verdict& verdict) {
   const Tensor& ours = message.tensor;
   const Tensor& theirs = message.partner->tensor;
   if (differ(ours.shape, theirs.shape) || differ(strides_of(ours), strides_of(theirs)) ||
-      differ(ours.dtype, theirs.dtype))
+      differ(ours.dtype, theirs.dtype)) {
     verdict.add("message-mismatch");
+  }
 }
 
 void check_collective(const Collective& ours, Verdict& verdict) {
@@ -60,8 +61,9 @@ void check_collective(const Collective& ours, Verdict& verdict) {
     const Collective& theirs = call->collective;
     if (ours.kind != theirs.kind || differ(ours.root, theirs.root) || differ(ours.origin, theirs.origin) ||
         differ(size_of(ours.tensor), size_of(theirs.tensor)) ||
-        differ(ours.tensor.dtype, theirs.tensor.dtype))
+        differ(ours.tensor.dtype, theirs.tensor.dtype)) {
       verdict.add("collective-mismatch");
+    }
   }
 }
 

@@ -73,8 +73,9 @@ class Game {
     Time time = 0.0;
     for (std::size_t i = 0; i < barriers_.size(); ++i) {
       for (const Step* call : barriers_[i].calls) {
-        if (call->rank == step.rank && std::pair(call->index, i) < std::pair(step.index, barrier))
+        if (call->rank == step.rank && std::pair(call->index, i) < std::pair(step.index, barrier)) {
           time = later(time, passed_[i]);
+        }
       }
     }
     for (const Step* earlier = &step; time && earlier->index > 0;) {

@@ -35,8 +35,9 @@ struct Case {
   explicit Case(int number) : seed(static_cast<std::uint32_t>(number)) {
     Dice dice(seed);
     program = dice.one_in(3) ? built_in_program(dice) : invented_program(dice);
-    for (int left = dice.pick({0, 1, 1, 1, 1, 2, 2, 3}); left > 0; --left)
+    for (int left = dice.pick({0, 1, 1, 1, 1, 2, 2, 3}); left > 0; --left) {
       edits.push_back(edit(program, dice));
+    }
     costs = random_costs(dice);
     modified_runtime = dice.pick({"torch-lazy", "torch-eager"});
     for (const char* modifier : {",blocking", ",buffered", ",ordered-launch", ",cold-start"}) {
@@ -97,8 +98,9 @@ TEST_CASE("pipevet agrees with a naive interpreter on randomly edited programs")
       const Verdict expected = interpret(c.program, runtime, c.costs);
       const std::string difference = disagreement(expected, test::run(schedule, {runtime, c.cost_flag()}));
       if (!difference.empty()) FAIL(difference, "\n", c.describe(runtime));
-      if (c.edits.empty() && !expected.broken.empty() && runtime != c.modified_runtime)
+      if (c.edits.empty() && !expected.broken.empty() && runtime != c.modified_runtime) {
         FAIL("a seed is faulty\n", c.describe(runtime));
+      }
 
       ++seen[expected.makespan ? "completes" : "hangs"];
       if (expected.broken.empty()) ++seen[c.edits.empty() ? "ok unedited" : "ok edited"];

@@ -67,8 +67,9 @@ void check_passes(const World& world, Verdict& verdict) {
     for (const Pass& pass : step.passes) {
       cells[{pass.stage, pass.mb}][pass.kind].push_back(&step);
       const auto home = world.placement.find(pass.stage);
-      if (pass.kind == "F" && home != world.placement.end() && home->second != step.rank)
+      if (pass.kind == "F" && home != world.placement.end() && home->second != step.rank) {
         verdict.add("config");
+      }
     }
   }
   for (int stage = 0; stage < world.stages; ++stage) {

@@ -57,8 +57,9 @@ class Inventor {
       if (dice_.one_in(3)) weight_gradients();
       --left;
     }
-    for (std::size_t more = dice_.between(stages_ == 0 ? 1 : 0, stages_ == 0 ? 4 : 1); more > 0; --more)
+    for (std::size_t more = dice_.between(stages_ == 0 ? 1 : 0, stages_ == 0 ? 4 : 1); more > 0; --more) {
       collective();
+    }
     weight_gradients();
     if (!forward_only_ && !dice_.one_in(3)) reductions();
 
@@ -70,8 +71,9 @@ class Inventor {
                     {"inputs", {"weights", "tokens"}},
                     {"ranks", ranks_}};
     program["comms"]["ends"] = ends();
-    if (stages_ > 0 && dice_.one_in(2))
+    if (stages_ > 0 && dice_.one_in(2)) {
       program["placement"] = mirrored_ ? json(stages_, nullptr) : json(homes_);
+    }
     return program;
   }
 
@@ -201,8 +203,9 @@ class Inventor {
       issue(rank, before, {{"op", "kernel"}, {"name", "fill"}, {"reads", {"weights"}}, {"writes", {in}}});
       issue(rank, before, call);
       await({rank, "", call["id"]}, after);
-      if (has_data)
+      if (has_data) {
         issue(rank, after, {{"op", "kernel"}, {"name", "use"}, {"reads", {out}}, {"writes", {in}}});
+      }
       if (dice_.one_in(2)) issue(rank, after, {{"op", "free"}, {"buffer", in}});
     }
   }

@@ -27,8 +27,9 @@ bool is_well_formed(const json& program) {
     for (const json& step : program["ranks"][rank]) {
       if (!step.contains("id")) continue;
       if (step["op"] == "wait" ? !issued.contains(step["id"])
-                               : !issued.insert(step["id"].get<std::string>()).second)
+                               : !issued.insert(step["id"].get<std::string>()).second) {
         return false;
+      }
       if (step.contains("comm") && !stays_in_communicator(program, step, rank)) return false;
     }
   }

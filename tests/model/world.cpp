@@ -125,8 +125,9 @@ void count_members(const json& program, World& world) {
   for (const json& steps : program.at("ranks")) {
     for (const json& step : steps) {
       const std::string comm = text(step, "comm");
-      if (!comm.empty())
+      if (!comm.empty()) {
         world.members[comm] = (comms.contains(comm) ? comms.at(comm) : program.at("ranks")).size();
+      }
     }
   }
 }

@@ -63,8 +63,9 @@ TEST_CASE("1F1B takes (m + p - 1)(F + B)") {
       CHECK(outcome.errors.empty());
       CHECK(outcome.summary.makespan == (m + p - 1) * 10);
       CHECK(outcome.summary.bubble == doctest::Approx((p - 1.0) / (m + p - 1)));
-      for (const Id rank : ids(p))
+      for (const Id rank : ids(p)) {
         CHECK(outcome.summary.ranks[rank].peak_activations == std::min(m, p - rank));
+      }
     }
   }
 }

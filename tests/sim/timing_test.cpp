@@ -29,8 +29,9 @@ TEST_CASE("costs may differ by stage") {
 
 TEST_CASE("bad costs are refused") {
   const auto refused = [](std::string_view text) { return refusal([&] { CostTable(text, 2); }); };
-  for (const char* text : {"F=-1", "F=nan", "F=inf", "F=1ms", "F="})
+  for (const char* text : {"F=-1", "F=nan", "F=inf", "F=1ms", "F="}) {
     CHECK_CONTAINS(refused(text), "a time is a number");
+  }
   CHECK_CONTAINS(refused("F"), "NAME=TIME");
   CHECK_CONTAINS(refused("wait=1"), "the names are");
   CHECK_CONTAINS(refused("F@2=1"), "has 2 stages");

@@ -103,7 +103,7 @@ def reading() -> Iterator[Row]:
 
 
 def mesh() -> Row:
-    """DeepSeek-V3's layout on 16,384 ranks, against the fewest on which Megatron runs it with the same steps."""
+    """DeepSeek-V3's layout on 16,384 ranks, against the fewest that have the same kinds of collective."""
     job = "sim --schedule combined --pp 16 --microbatches 128 --set moe_layer_freq=[0]*3+[1]*58"
     command = [PIPEVET, *job.split(), "--layout", "Et*3|(tt|)*29,m|L"]
     wide = measure([*command, "--ep", "64", "--dp", "1024"]).seconds

@@ -50,16 +50,18 @@ std::string findings_text(const Findings& findings, const std::string& file, con
     text += fmt::format("{}{} {}\n", prefix(file, *f), label(f->severity, name(f->rule), screen),
                         styled(printable(f->message), "1", screen));
     for (const std::string& line : f->details) {
-      if (!repeat || std::ranges::find(first->details, line) == first->details.end())
+      if (!repeat || std::ranges::find(first->details, line) == first->details.end()) {
         text += "  " + printable(line) + "\n";
+      }
     }
     if (!f->hint.empty() && (!repeat || f->hint != first->hint)) {
       text += fmt::format("  {} {}\n", styled("hint:", "36", screen), printable(f->hint));
     }
     if (first == nullptr) first = &*f;
     if (const auto next = std::next(f);
-        next != listed.end() && Findings::Kind{next->severity, next->rule} == kind)
+        next != listed.end() && Findings::Kind{next->severity, next->rule} == kind) {
       continue;
+    }
     first = nullptr;
     if (const auto more = findings.omitted().find(kind); more != findings.omitted().end()) {
       text += fmt::format("and {}\n",
@@ -72,8 +74,9 @@ std::string findings_text(const Findings& findings, const std::string& file, con
 std::string tally(const Findings& findings, const Screen& screen) {
   const std::uint64_t errors = findings.total(Severity::error);
   const std::uint64_t warnings = findings.total(Severity::warning);
-  if (errors > 0)
+  if (errors > 0) {
     return plural(errors, "error") + (warnings > 0 ? " and " + plural(warnings, "warning") : "");
+  }
   return styled("ok:", "1;32", screen) + (warnings > 0 ? " " + plural(warnings, "warning") : " no faults");
 }
 
@@ -90,20 +93,23 @@ std::string rank_table(const Program& program, const Summary& summary) {
     const RankSummary& r = summary.ranks[rank / program.fold()];
     text +=
         fmt::format("{:>5}  {:>10.8g}  {:>5.1f}%  {:>16}", rank, r.busy, 100 * r.bubble, r.peak_activations);
-    if (communicates(summary))
+    if (communicates(summary)) {
       text += fmt::format("  {:>11.6g}  {:>12.6g}", r.communication.hidden, r.communication.exposed);
+    }
     text += '\n';
   }
-  if (program.width > 1)
+  if (program.width > 1) {
     text += fmt::format("Each row is the first of the {} ranks of a pipeline rank.\n", program.width);
+  }
   return text;
 }
 
 std::string headline(const Summary& summary) {
   std::string text = fmt::format("makespan {:.10g}, bubble {:.1f}%", summary.makespan, 100 * summary.bubble);
   const auto [hidden, exposed] = summary.communication;
-  if (communicates(summary))
+  if (communicates(summary)) {
     text += fmt::format(", {:.1f}% of communication hidden", 100 * hidden / (hidden + exposed));
+  }
   return text;
 }
 
@@ -168,11 +174,13 @@ std::string sweep_text(const SweepReport& report, const std::string& command, co
                        const Screen& screen) {
   std::string text = findings_text(report.findings, "", screen);
   const Verdict verdict = report.verdict();
-  if (!command.empty())
+  if (!command.empty()) {
     text += fmt::format("the smallest {}setting:\n  {}\n", report.failed > 0 ? "failing " : "", command);
+  }
   const std::string checked = plural(report.passed + report.failed, "setting");
-  if (verdict == Verdict::undecided)
+  if (verdict == Verdict::undecided) {
     return text + fmt::format("undecided: the framework refuses all {}\n", plural(report.refused, "setting"));
+  }
   text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
                                  : fmt::format("faults in {} of {}", report.failed, checked);
   if (report.warned > 0) text += fmt::format("; warnings in {}", report.warned);

@@ -78,8 +78,9 @@ TEST_CASE("without its wait for any collective, or for the event before an all-t
       std::size_t next = i + 1;
       while (steps[next].value("node", "").starts_with("event")) ++next;
       if (for_collective &&
-          (steps[next]["op"] == "wait" || steps[next].value("comm", "?") == steps[i - 1].value("comm", "")))
+          (steps[next]["op"] == "wait" || steps[next].value("comm", "?") == steps[i - 1].value("comm", ""))) {
         continue;
+      }
       json edited = whole;
       edited["ranks"][0].erase(i);
       CHECK_MESSAGE(contains(run(edited.dump()).errors, "missing-wait"), steps[i].dump());

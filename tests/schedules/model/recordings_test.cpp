@@ -111,8 +111,9 @@ Calls reductions(const json& calls, int chunks) {
   Calls found;
   for (std::size_t i = 0; i + 1 < calls.size(); ++i) {
     if (calls[i][1] == "grad_sync") found.emplace_back(calls[i][0], calls[i][2]);
-    if (calls[i][1] == "no_sync_exit" && calls[i + 1][0] > calls[i][0])
+    if (calls[i][1] == "no_sync_exit" && calls[i + 1][0] > calls[i][0]) {
       found.emplace_back(calls[i + 1][0], --chunks);
+    }
   }
   return found;
 }

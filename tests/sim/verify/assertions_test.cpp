@@ -70,8 +70,9 @@ TEST_CASE("expressions mean what they mean in Python") {
         "True or 1 // 0"}) {
     CHECK_MESSAGE(holds(text), text);
   }
-  for (const char* text : {"0", "None", "3 > 2 > 2", "True implies None"})
+  for (const char* text : {"0", "None", "3 > 2 > 2", "True implies None"}) {
     CHECK_FALSE_MESSAGE(holds(text), text);
+  }
 }
 
 TEST_CASE("where Python would raise, the assertion fails and says why") {
