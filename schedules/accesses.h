@@ -4,6 +4,14 @@
 
 namespace pipevet {
 
+/// Calls `access(buffer, row)` for each send, or each receive, of a p2p step.
+template <class Access>
+void for_each_message(const Program& program, Id step, bool sends, Access& access) {
+  for (const Id row : program.launch_of(step).messages()) {
+    if (program.messages[row].send == sends) access(program.messages[row].buffer, row);
+  }
+}
+
 /// Calls `read(buffer, part)` for each buffer that a step reads, and then `write(buffer, part)` for each
 /// that it writes. `part` is the row of the pass or the message that does so, or else `none`.
 template <class Read, class Write>
@@ -17,13 +25,8 @@ void for_each_access(const Program& program, Id id, Read read, Write write) {
     if (!program.extents.empty()) touch(read, program.extents[step.arg].result, none);
     for (const Id pass : program.passes_of(id)) touch(write, program.passes[pass].out, pass);
   } else if (step.op == Op::p2p) {
-    const Ids messages = program.launches[step.arg].messages();
-    for (const Id row : messages) {
-      if (program.messages[row].send) read(program.messages[row].buffer, row);
-    }
-    for (const Id row : messages) {
-      if (!program.messages[row].send) write(program.messages[row].buffer, row);
-    }
+    for_each_message(program, id, true, read);
+    for_each_message(program, id, false, write);
   } else if (step.op == Op::collective) {
     touch(read, program.collective_of(id).in, none);
     touch(write, program.collective_of(id).out, none);
