@@ -23,15 +23,19 @@ std::string quote(std::string_view text);
 /// Bad usage, or input that is unreadable or past a limit.
 class InvalidInput : public std::runtime_error {
  public:
-  explicit InvalidInput(const std::string& cause, std::string file = {}, Place place = {})
-      : std::runtime_error(cause), file_(std::move(file)), place_(place) {}
+  explicit InvalidInput(const std::string& cause, std::string file = {}, Place place = {},
+                        std::string excerpt = {})
+      : std::runtime_error(cause), file_(std::move(file)), place_(place), excerpt_(std::move(excerpt)) {}
 
   const std::string& file() const { return file_; }
   Place place() const { return place_; }
+  /// The line at that place, if a caret should point into it.
+  const std::string& excerpt() const { return excerpt_; }
 
  private:
   std::string file_;
   Place place_;
+  std::string excerpt_;
 };
 
 }  // namespace pipevet

@@ -5,6 +5,9 @@ namespace pipevet {
 std::string_view name(Rule rule) {
   switch (rule) {
     case Rule::config: return "config";
+    case Rule::exception: return "exception";
+    case Rule::shape: return "shape";
+    case Rule::device: return "device";
     case Rule::duplicate_pass: return "duplicate-pass";
     case Rule::missing_pass: return "missing-pass";
     case Rule::pass_order: return "pass-order";
@@ -16,8 +19,11 @@ std::string_view name(Rule rule) {
     case Rule::missing_wait: return "missing-wait";
     case Rule::use_after_free: return "use-after-free";
     case Rule::race: return "race";
+    case Rule::token_layout: return "token-layout";
+    case Rule::placement: return "placement";
     case Rule::grad_scale: return "grad-scale";
     case Rule::assertion: return "assertion";
+    case Rule::undecided: return "undecided";
     case Rule::ignored_input: return "ignored-input";
   }
   return {};

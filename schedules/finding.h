@@ -13,6 +13,9 @@ namespace pipevet {
 /// In the order of a report: a rule that tends to cause another comes before it.
 enum class Rule : std::uint8_t {
   config,
+  exception,
+  shape,
+  device,
   duplicate_pass,
   missing_pass,
   pass_order,
@@ -24,8 +27,11 @@ enum class Rule : std::uint8_t {
   missing_wait,
   use_after_free,
   race,
+  token_layout,
+  placement,
   grad_scale,
   assertion,
+  undecided,  ///< Only ever a warning, but one that keeps the verdict from being ok.
   ignored_input,
 };
 
@@ -48,6 +54,8 @@ struct Finding {
   Id rank = none;
   Id step = none;  ///< Index in that rank's list.
   Place place{};
+  std::string file{};                         ///< If that is not the program's own.
+  std::string excerpt{};                      ///< The line at `place`, for a caret to point into.
   std::optional<StageMicrobatch> forward{};   ///< For an assertion: the halves of the failing step.
   std::optional<StageMicrobatch> backward{};  ///< Likewise.
   std::optional<double> factor{};             ///< For grad-scale: the gradient over the right one.

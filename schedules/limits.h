@@ -33,6 +33,10 @@ inline constexpr Limit dimensions{64, "dimensions of a tensor"};
 inline constexpr Limit overlap_parts{8, "parts in an overlap cell"};
 inline constexpr Limit assertion_bytes{2'000, "characters in an assertion"};
 inline constexpr Limit assertion_depth{100, "levels of nesting in an assertion"};
+inline constexpr Limit block_bytes{1'000'000, "bytes in a block"};
+inline constexpr Limit block_depth{100, "levels of nesting in a block"};
+inline constexpr Limit block_names{32, "named sizes in a block"};
+inline constexpr Limit block_steps{1'000'000, "operations in a block, over all its ranks"};
 inline constexpr Limit sweep_cases{1'000'000, "settings in a sweep"};
 
 /// Checks the size of a pipeline's table of passes.

@@ -94,6 +94,15 @@ struct Communicator {
   Id stride = 1;
 };
 
+/// What a stage's block says of it.
+struct StageFacts {
+  Id input = none;  ///< Rows of `tensors`.
+  Id output = none;
+  bool input_has_grad = false;
+  bool output_has_grad = false;
+  std::vector<std::string> parameters;  ///< Those that are trained.
+};
+
 /// What a buffer is for, in a program made from an order: PyTorch keeps one for each use.
 struct BufferUse {
   enum Role : std::uint8_t { forward_in, forward_out, backward_in, backward_out };
@@ -153,6 +162,7 @@ struct Program {
   Table<Kernel> kernels;
   Table<Id> operands;  ///< Buffers.
   std::vector<TensorType> tensors;
+  std::vector<StageFacts> stage_facts;  ///< By stage. Empty without blocks.
   std::vector<Communicator> comms;
   std::vector<std::string> streams{"compute"};
 

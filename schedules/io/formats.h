@@ -11,7 +11,19 @@
 /// Every reader throws InvalidInput with the file, the line and the cause.
 namespace pipevet {
 
-/// Reads a file, or standard input for `-`, and recognises its format by its content.
+/// The text of a file, with its name in messages.
+struct Source {
+  std::string text;
+  std::string file;
+};
+
+/// Reads a file, or standard input for `-`.
+Source read_source(const std::string& path);
+
+/// The text without its byte order mark, if it has one.
+std::string_view without_mark(std::string_view text);
+
+/// Reads a file likewise, and recognises its format by its content.
 Schedule load_schedule(const std::string& path, Lowering lowering = Lowering::torch);
 
 /// The same for text in memory. `file` is its name in messages.

@@ -50,19 +50,29 @@ void require_text(std::string_view text, const std::string& file) {
 
 }  // namespace
 
-Schedule load_schedule(const std::string& path, Lowering lowering) {
-  if (path == "-") return parse_schedule(read_all(stdin, "<stdin>", 0), "<stdin>", lowering);
+Source read_source(const std::string& path) {
+  if (path == "-") return {read_all(stdin, "<stdin>", 0), "<stdin>"};
   const File stream(std::fopen(path.c_str(), "rb"));
   if (!stream) throw InvalidInput("cannot open it: " + std::generic_category().message(errno), path);
   std::error_code no_size;
   const auto size = std::filesystem::file_size(path, no_size);
-  return parse_schedule(read_all(stream.get(), path, no_size ? 0 : size), path, lowering);
+  return {read_all(stream.get(), path, no_size ? 0 : size), path};
+}
+
+std::string_view without_mark(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+Schedule load_schedule(const std::string& path, Lowering lowering) {
+  auto [text, file] = read_source(path);
+  return parse_schedule(std::move(text), file, lowering);
 }
 
 Schedule parse_schedule(std::string text, const std::string& file, Lowering lowering) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  const bool marked = text.starts_with(byte_order_mark);
-  if (marked) text.erase(0, byte_order_mark.size());
+  const std::size_t mark = text.size() - without_mark(text).size();
+  const bool marked = mark > 0;
+  text.erase(0, mark);
   require_text(text, file);
 
   Schedule schedule;

@@ -16,6 +16,7 @@ Rewriter::Rewriter(const Program& from, Program& to)
   to.width = from.width;
   to.folded = from.folded;
   to.tensors = from.tensors;
+  to.stage_facts = from.stage_facts;
   to.comms = from.comms;
   to.streams = from.streams;
   to.file = from.file;

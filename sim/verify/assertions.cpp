@@ -10,6 +10,7 @@
 #include "schedules/text.h"
 #include "sim/describe.h"
 #include "sim/verify/evaluate.h"
+#include "sim/verify/tensor_types.h"
 
 namespace pipevet {
 namespace {
@@ -63,7 +64,11 @@ class Scopes {
 
   Value made_by(Id id) const {
     const Pass& pass = program_.passes[id];
-    return {Value::tensor, id, {pass.stage, pass.mb, 0}};
+    if (program_.stage_facts.empty()) return {Value::tensor, id, {pass.stage, pass.mb}};
+    const StageFacts& facts = program_.stage_facts[pass.stage];
+    if (pass.kind == Op::F)
+      return {Value::tensor, id, {pass.stage, pass.mb, 0, facts.output, facts.output_has_grad ? 1U : 0U}};
+    return facts.input_has_grad ? Value{Value::tensor, id, {pass.stage, pass.mb, 0, facts.input}} : Value{};
   }
 
   Value input(Id pass) const {
@@ -82,15 +87,25 @@ class Scopes {
   Id vp_ = 0;
 };
 
+std::string type_in_words(const Program& program, const Value& tensor) {
+  const Id row = tensor.attributes[Expression::shape];
+  if (program.stage_facts.empty() || row == none) return {};
+  return fmt::format(": {}{}", to_string(program.tensors[row]),
+                     tensor.attributes[Expression::requires_grad] != 0 ? ", requires grad" : "");
+}
+
 std::string in_words(const Program& program, const Value& value) {
   switch (value.kind) {
     case Value::nothing: return "None";
     case Value::number: return std::to_string(value.n);
-    case Value::tensor: return describe::product(Product::of(program.passes[static_cast<Id>(value.n)]));
+    case Value::tensor:
+      return describe::product(Product::of(program.passes[static_cast<Id>(value.n)])) +
+             type_in_words(program, value);
     case Value::garbage: return "the result of no pass";
-    case Value::pass: break;
+    case Value::pass:
+    case Value::list: break;
   }
-  const auto [stage, mb, chunk] = value.attributes;
+  const auto [stage, mb, chunk, shape, requires_grad] = value.attributes;
   return fmt::format("microbatch {} on stage {} (chunk {})", mb, stage, chunk);
 }
 
@@ -124,7 +139,7 @@ void explain(const Analysis& analysis, const Expression& assertion, Id step, con
 std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, const Expression& assertion,
                             Findings& findings) {
   const Program& program = analysis.program;
-  Evaluator evaluator(assertion);
+  Evaluator evaluator(assertion, program.tensors);
   Id first = none;
   std::uint64_t failures = 0;
   std::uint64_t tried = 0;

@@ -9,6 +9,7 @@ using Kind = Expression::Kind;
 bool Evaluator::holds(const Scope& scope) {
   scope_ = &scope;
   culprit_ = none;
+  lists_.clear();
   return evaluate(expression_.root).is_true() && culprit_ == none;
 }
 
@@ -25,6 +26,12 @@ Value Evaluator::raise(Id id, const char* problem) {
   return {};
 }
 
+Value Evaluator::list_of(std::vector<std::int64_t> items) {
+  const auto row = std::ranges::find(lists_, items) - lists_.begin();
+  if (row == std::ssize(lists_)) lists_.push_back(std::move(items));
+  return {Value::list, row};
+}
+
 // NOLINTBEGIN(misc-no-recursion): the tree is no deeper than its text, whose length is limited.
 std::int64_t Evaluator::number(Id id) {
   const Value value = evaluate(id);
@@ -34,6 +41,28 @@ std::int64_t Evaluator::number(Id id) {
   return value.n;
 }
 
+Value Evaluator::attribute(const Expression::Node& node) {
+  const Value object = evaluate(node.left);
+  if (object.kind == Value::nothing) return raise(node.left, "is None, and has no attributes");
+  if (object.kind == Value::garbage) return raise(node.left, "holds the result of no pass");
+  const Id value = object.attributes.at(static_cast<std::size_t>(node.value));
+  if (node.value < Expression::shape) return Value::of(value);
+  if (object.attributes[Expression::shape] == none)
+    return raise(node.left, "is not declared by its stage's block");
+  if (node.value == Expression::requires_grad) return Value::of(value);
+  return list_of(tensors_[value].shape.value_or(std::vector<std::int64_t>()));
+}
+
+Value Evaluator::element(const Expression::Node& node) {
+  const Value list = evaluate(node.left);
+  const std::int64_t position = number(node.right);
+  if (list.kind != Value::list) return raise(node.left, "is not a shape");
+  const std::vector<std::int64_t>& items = lists_[static_cast<std::size_t>(list.n)];
+  if (position < -std::ssize(items) || position >= std::ssize(items))
+    return raise(node.right, "is out of range");
+  return Value::of(*((position < 0 ? items.end() : items.begin()) + position));
+}
+
 Value Evaluator::evaluate(Id id) {
   const Expression::Node& node = expression_.nodes[id];
   const auto index = static_cast<std::size_t>(node.value);
@@ -41,11 +70,13 @@ Value Evaluator::evaluate(Id id) {
     case Kind::number: return Value::of(node.value);
     case Kind::none_literal: return {};
     case Kind::variable: return scope_->at(index);
-    case Kind::attribute: {
-      const Value object = evaluate(node.left);
-      if (object.kind == Value::nothing) return raise(node.left, "is None, and has no attributes");
-      if (object.kind == Value::garbage) return raise(node.left, "holds the result of no pass");
-      return Value::of(object.attributes.at(index));
+    case Kind::attribute: return attribute(node);
+    case Kind::index: return element(node);
+    case Kind::list: {
+      std::vector<std::int64_t> items;
+      if (node.left != none) items = lists_[static_cast<std::size_t>(evaluate(node.left).n)];
+      items.push_back(number(node.right));
+      return list_of(std::move(items));
     }
     case Kind::negate: return arithmetic(id, 0, number(node.left));
     case Kind::equal:

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "schedules/program.h"
 #include "sim/verify/expression.h"
 
 namespace pipevet {
@@ -16,11 +17,12 @@ struct Value {
     pass,
     tensor,   ///< Its attributes are those of the pass that made it.
     garbage,  ///< A tensor that no pass made.
+    list,     ///< Equal lists have the same `n`.
   };
 
   Kind kind = nothing;
   std::int64_t n = 0;
-  std::array<Id, 3> attributes{};  ///< By Expression::Attribute.
+  std::array<Id, 5> attributes{};  ///< By Expression::Attribute. A shape is a row of the program's `tensors`.
 
   static Value of(std::int64_t n) { return {number, n}; }
   static Value truth(bool holds) { return of(holds ? 1 : 0); }
@@ -34,8 +36,8 @@ using Scope = std::array<Value, Expression::input_tensor_grad + 1>;
 /// Evaluates one expression in one scope after another, as Python would.
 class Evaluator {
  public:
-  explicit Evaluator(const Expression& expression)
-      : expression_(expression), premise_held_(expression.nodes.size()) {}
+  Evaluator(const Expression& expression, const std::vector<TensorType>& tensors)
+      : expression_(expression), tensors_(tensors), premise_held_(expression.nodes.size()) {}
 
   /// False also where Python would raise.
   bool holds(const Scope& scope);
@@ -46,11 +48,16 @@ class Evaluator {
 
  private:
   Value evaluate(Id id);
+  Value attribute(const Expression::Node& node);
+  Value element(const Expression::Node& node);
+  Value list_of(std::vector<std::int64_t> items);
   Value arithmetic(Id id, std::int64_t a, std::int64_t b);
   std::int64_t number(Id id);
   Value raise(Id id, const char* problem);
 
   const Expression& expression_;
+  const std::vector<TensorType>& tensors_;
+  std::vector<std::vector<std::int64_t>> lists_;
   const Scope* scope_ = nullptr;
   std::vector<bool> premise_held_;
   Id culprit_ = none;

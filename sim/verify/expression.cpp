@@ -19,7 +19,8 @@ using Kind = Expression::Kind;
 constexpr auto variable_names = std::to_array<std::string_view>(
     {"rank", "pp", "vp", "microbatches", "forward", "backward", "input_tensor", "output_tensor",
      "b_input_tensor", "b_output_tensor_grad", "input_tensor_grad"});
-constexpr auto attribute_names = std::to_array<std::string_view>({"stage", "mb", "chunk"});
+constexpr auto attribute_names =
+    std::to_array<std::string_view>({"stage", "mb", "chunk", "shape", "requires_grad"});
 
 struct Operator {
   std::string_view token;
@@ -39,7 +40,7 @@ bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 |
 // NOLINTBEGIN(misc-no-recursion): recursive descent, with its depth limited.
 class Parser {
  public:
-  explicit Parser(std::string_view text) : text_(text) {
+  Parser(std::string_view text, bool with_blocks) : text_(text), with_blocks_(with_blocks) {
     std::ranges::replace_if(text_, [](char c) { return c == '\n' || c == '\t' || c == '\r'; }, ' ');
     advance();
   }
@@ -98,8 +99,12 @@ class Parser {
   Id signed_term() {
     const Id begin = position_;
     if (accept("-")) return add(Kind::negate, begin, nested(&Parser::signed_term));
-    const Id node = primary();
-    return accept(".") ? attribute(begin, node) : node;
+    Id node = primary();
+    if (accept(".")) node = attribute(begin, node);
+    if (!accept("[")) return node;
+    const Id position = implication();
+    if (!accept("]")) fail("expected ]");
+    return add(Kind::index, begin, node, position);
   }
 
   Id attribute(Id begin, Id object) {
@@ -108,21 +113,34 @@ class Parser {
       fail("only a pass or a tensor has attributes");
     }
     const bool tensor = owner.value > Expression::backward;
-    if (tensor && (token_ == "shape" || token_ == "requires_grad")) {
-      fail("this schedule does not say that of its tensors");
+    const auto found = std::ranges::find(attribute_names, token_) - attribute_names.begin();
+    if (found > Expression::requires_grad || (tensor ? found == Expression::chunk : found > Expression::chunk)) {
+      fail(tensor ? "expected one of stage, mb, shape, requires_grad" : "expected one of stage, mb, chunk");
     }
-    const auto known = std::span(attribute_names).first(tensor ? 2 : 3);
-    const auto found = std::ranges::find(known, token_);
-    if (found == known.end()) fail(fmt::format("expected one of {}", fmt::join(known, ", ")));
+    if (found >= Expression::shape && !with_blocks_)
+      fail("this schedule does not say that of its tensors; give --block");
     advance();
-    return add(Kind::attribute, begin, object, none, found - known.begin());
+    return add(Kind::attribute, begin, object, none, found);
+  }
+
+  /// The rest of a shape such as (8, 1, 16), after its first item.
+  Id list(Id begin, Id first, std::string_view close) {
+    Id node = add(Kind::list, begin, none, first);
+    while (accept(",") && token_ != close) node = add(Kind::list, begin, node, implication());
+    return node;
   }
 
   Id primary() {
     const Id begin = position_;
     if (accept("(")) {
-      const Id node = implication();
+      Id node = implication();
+      if (token_ == ",") node = list(begin, node, ")");
       if (!accept(")")) fail("expected )");
+      return node;
+    }
+    if (accept("[")) {
+      const Id node = list(begin, implication(), "]");
+      if (!accept("]")) fail("expected ]");
       return node;
     }
     if (accept("None")) return add(Kind::none_literal, begin);
@@ -188,6 +206,7 @@ class Parser {
   }
 
   std::string text_;
+  bool with_blocks_;
   std::vector<Expression::Node> nodes_;
   std::string_view token_;
   Id position_ = 0;  ///< Of the token.
@@ -200,9 +219,9 @@ class Parser {
 
 std::string_view name(Expression::Variable variable) { return variable_names.at(variable); }
 
-Expression parse_expression(std::string_view text) {
+Expression parse_expression(std::string_view text, bool with_blocks) {
   limits::assertion_bytes.check(text.size());
-  return Parser(text).parse();
+  return Parser(text, with_blocks).parse();
 }
 
 }  // namespace pipevet

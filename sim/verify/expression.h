@@ -16,6 +16,8 @@ struct Expression {
     none_literal,
     variable,
     attribute,
+    index,
+    list,  ///< `right` is its last item, and `left` the list before that, if there is one.
     negate,
     add,
     subtract,
@@ -46,7 +48,7 @@ struct Expression {
     b_output_tensor_grad,
     input_tensor_grad,
   };
-  enum Attribute : std::uint8_t { stage, mb, chunk };
+  enum Attribute : std::uint8_t { stage, mb, chunk, shape, requires_grad };
 
   struct Node {
     Kind kind = Kind::number;
@@ -68,7 +70,7 @@ struct Expression {
 
 std::string_view name(Expression::Variable variable);
 
-/// Throws InvalidInput, with a caret under the fault.
-Expression parse_expression(std::string_view text);
+/// Throws InvalidInput, with a caret under the fault. Only with blocks do tensors have shapes.
+Expression parse_expression(std::string_view text, bool with_blocks = false);
 
 }  // namespace pipevet

@@ -1,8 +1,19 @@
 #include "sim/verify/findings.h"
 
 #include <algorithm>
+#include <array>
 
 namespace pipevet {
+
+std::string_view name(Verdict verdict) {
+  constexpr std::array names{"ok", "fault", "invalid", "undecided"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+Verdict Findings::verdict() const {
+  if (total(Severity::error) > 0) return Verdict::fault;
+  return ranks_.contains({Severity::warning, Rule::undecided}) ? Verdict::undecided : Verdict::ok;
+}
 
 bool Findings::admit(Kind kind, Id rank) {
   // A slip inside a loop repeats for every microbatch, and must not crowd out the other ranks' faults.

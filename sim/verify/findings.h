@@ -10,6 +10,10 @@
 
 namespace pipevet {
 
+/// Its value is the program's exit status.
+enum class Verdict : std::uint8_t { ok, fault, invalid, undecided };
+std::string_view name(Verdict verdict);
+
 /// Collects findings. It keeps the first few of each rule and counts the rest, whose text is never built.
 class Findings {
  public:
@@ -36,6 +40,7 @@ class Findings {
   const std::map<Kind, std::uint64_t>& omitted() const { return omitted_; }
   /// Listed or not.
   std::uint64_t total(Severity severity) const;
+  Verdict verdict() const;
 
  private:
   template <class Write>

@@ -17,6 +17,16 @@ struct Stage {
   Id late = 0;       ///< How many of those are not sure to end before the reduction.
 };
 
+bool is_frozen(const Program& program, Id stage) {
+  return !program.stage_facts.empty() && program.stage_facts[stage].parameters.empty();
+}
+
+void name_parameters(const Program& program, Id stage, Finding& finding) {
+  if (program.stage_facts.empty()) return;
+  finding.details.push_back(
+      fmt::format("That spoils {}.", enumerate(program.stage_facts[stage].parameters, "and")));
+}
+
 std::map<Id, Stage> find_reductions(const RankView& view, Findings& findings) {
   const Program& program = view.analysis.program;
   std::map<Id, Stage> stages;
@@ -28,10 +38,12 @@ std::map<Id, Stage> find_reductions(const RankView& view, Findings& findings) {
       first = step;
       continue;
     }
+    if (is_frozen(program, stage)) continue;
     findings.error(Rule::grad_scale, program, step, [&](Finding& f) {
       f.message = fmt::format("stage {}'s gradients are reduced twice, and so divided by {} twice", stage,
                               program.microbatches);
       f.details = {"first: " + describe::cite(view.analysis, first)};
+      name_parameters(program, stage, f);
       f.hint = "remove one of them";
       f.factor = 1.0 / program.microbatches;
     });
@@ -42,13 +54,18 @@ std::map<Id, Stage> find_reductions(const RankView& view, Findings& findings) {
 void check_stage(const RankView& view, Id number, const Stage& stage, Findings& findings) {
   const Program& program = view.analysis.program;
   const Id m = program.microbatches;
+  if (is_frozen(program, number)) return;
   if (stage.reduce == none) {
-    findings.warning(Rule::grad_scale, program, stage.last, [&](Finding& f) {
+    const auto write = [&](Finding& f) {
       f.message = fmt::format(
           "stage {} has no reduction though others do, so its gradients are not divided by {}", number, m);
       f.hint = fmt::format("put {}REDUCE_GRAD after {}", number, describe::step(view.analysis, stage.last));
       f.factor = m;
-    });
+      name_parameters(program, number, f);
+    };
+    // Without a block the stage may well have nothing to train.
+    if (program.stage_facts.empty()) return findings.warning(Rule::grad_scale, program, stage.last, write);
+    findings.error(Rule::grad_scale, program, stage.last, write);
   } else if (stage.last == none) {
     findings.error(Rule::grad_scale, program, stage.reduce, [&](Finding& f) {
       f.message = fmt::format("rank {} reduces the gradients of stage {}, but computes none of them",
@@ -60,6 +77,7 @@ void check_stage(const RankView& view, Id number, const Stage& stage, Findings& 
       f.message = fmt::format("stage {}'s gradients are reduced with {} still to come", number,
                               plural(stage.late, "microbatch"));
       f.details = {fmt::format("What is added later is never reduced, and never divided by {}.", m)};
+      name_parameters(program, number, f);
       f.hint = "reduce after " + describe::cite(view.analysis, stage.last);
       f.factor = m;
     });

@@ -1,7 +1,5 @@
 #include "sim/verify/verify.h"
 
-#include <array>
-
 #include "sim/verify/rules.h"
 
 namespace pipevet {
@@ -32,11 +30,6 @@ void apply_rules(const Analysis& analysis, Findings& findings) {
 }
 
 }  // namespace
-
-std::string_view name(Verdict verdict) {
-  constexpr std::array names{"ok", "fault", "invalid", "undecided"};
-  return names.at(static_cast<std::size_t>(verdict));
-}
 
 Report verify_case(const Schedule& schedule, const Checks& checks, const Costs& costs) {
   Report report;

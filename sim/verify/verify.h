@@ -9,10 +9,6 @@
 
 namespace pipevet {
 
-/// Its value is the program's exit status.
-enum class Verdict : std::uint8_t { ok, fault, invalid, undecided };
-std::string_view name(Verdict verdict);
-
 /// What to hold a schedule against, beside the rules that always apply.
 struct Checks {
   Runtime runtime{};
@@ -25,7 +21,7 @@ struct Report {
   /// Of the schedule's own program. Null if it has none, or only a stand-in.
   std::unique_ptr<const Analysis> analysis;
 
-  Verdict verdict() const { return findings.total(Severity::error) > 0 ? Verdict::fault : Verdict::ok; }
+  Verdict verdict() const { return findings.verdict(); }
 };
 
 /// Applies every rule. The run that shows whether the program ends is timed by `costs`, so one run

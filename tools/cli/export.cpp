@@ -8,7 +8,8 @@ namespace pipevet::cli {
 Verdict export_schedule(const Options& options) {
   options.protect_input(options.output);
   const Checks checks = options.checks();
-  const Schedule schedule = options.load();
+  const Subject subject = options.load();
+  const Schedule& schedule = subject.schedule;
   const Report report = verify(schedule, checks);
 
   // With --json, standard output is one object, so the text goes inside it.
@@ -18,10 +19,10 @@ Verdict export_schedule(const Options& options) {
   if (written) out.commit();
 
   if (options.json) {
-    print(report_json(schedule, report, std::nullopt,
+    print(report_json(subject, report, std::nullopt,
                       embedded && written ? std::optional(out.text()) : std::nullopt));
   } else if (!report.findings.listed().empty()) {
-    note(report_text(schedule, report, checks, screen_of(stderr)));
+    note(report_text(subject, report, checks, screen_of(stderr)));
   }
   if (!written) note("nothing was written, because there is no such program\n");
   return report.verdict();

@@ -26,6 +26,7 @@ Json finding_json(const Finding& f) {
   Json json{{"rule", name(f.rule)}, {"severity", name(f.severity)}, {"message", f.message}};
   if (f.rank != none) json["rank"] = f.rank;
   if (f.step != none) json["step"] = f.step;
+  if (!f.file.empty()) json["file"] = f.file;
   add_place(json, f.place);
   if (!f.details.empty()) json["details"] = f.details;
   if (!f.hint.empty()) json["hint"] = f.hint;
@@ -60,6 +61,19 @@ Json critical_json(const Analysis& analysis, Id node) {
           {"end", analysis.timeline.spans[node].end}};
 }
 
+void add_coverage(Json& json, const std::vector<tensor::Coverage>& blocks) {
+  std::vector<std::string> conditions;
+  json["layouts"] = Json::array();
+  for (const tensor::Coverage& block : blocks) {
+    for (const std::string& condition : block.conditions) {
+      if (std::ranges::find(conditions, condition) == conditions.end()) conditions.push_back(condition);
+    }
+    for (const std::string& layout : block.layouts) json["layouts"].push_back(layout);
+  }
+  const bool general = std::ranges::all_of(blocks, &tensor::Coverage::general);
+  json["sizes"] = {{"all", general}, {"conditions", general ? conditions : std::vector<std::string>()}};
+}
+
 Json communication_json(const Communication& time) {
   return {{"hidden", time.hidden}, {"exposed", time.exposed}};
 }
@@ -81,10 +95,11 @@ void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
 
 }  // namespace
 
-std::string report_json(const Schedule& schedule, const Report& report, const std::optional<Summary>& summary,
+std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
                         const std::optional<std::string>& output) {
   Json json = answer(report.verdict(), report.findings);
-  json["steps"] = schedule.program ? schedule.program->total_steps() : 0;
+  json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
+  if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
   if (summary) add_summary(json, *report.analysis, *summary);
   if (output) json["output"] = *output;
   return dump(json);

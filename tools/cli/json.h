@@ -4,12 +4,12 @@
 #include <string>
 
 #include "sim/summary.h"
-#include "sim/verify/sweep.h"
+#include "tools/cli/options.h"
 
 /// The answers of `--json`, each one object on one line. Its keys are a promise: see docs/commands.md.
 namespace pipevet::cli {
 
-std::string report_json(const Schedule& schedule, const Report& report,
+std::string report_json(const Subject& subject, const Report& report,
                         const std::optional<Summary>& summary = {},
                         const std::optional<std::string>& output = {});
 std::string sweep_json(const SweepReport& report, const std::string& command);

@@ -29,7 +29,9 @@ CLI::App& add_command(CLI::App& app, Options& o, const char* name, const char* p
         ->allow_extra_args(false)
         ->check(filled);
   };
-  command.add_option("file", o.file, "A program (JSON) or a PyTorch schedule (CSV); - is standard input")
+  command
+      .add_option("file", o.file,
+                  "A program (JSON), a PyTorch schedule (CSV) or a block; - is standard input")
       ->type_name("FILE");
   flag("--schedule", o.schedule, "NAME", "A built-in schedule: " + enumerate(schedule_names(), "or"));
   flag("--pp", o.pp, "N", "Pipeline ranks");
@@ -41,8 +43,11 @@ CLI::App& add_command(CLI::App& app, Options& o, const char* name, const char* p
   flag("--cp", o.model["cp"], "N", "Context-parallel ranks");
   flag("--ep", o.model["ep"], "N", "Expert-parallel ranks, folded into the other axes");
   flag("--dp", o.model["dp"], "N", "Data-parallel ranks (default: as few as the experts need)");
+  flag("--block", o.blocks, "FILE",
+       "The body of every stage; or, given three times, of the first, middle and last");
   command.add_flag("--expand", o.expand, "Write out every rank of the mesh, not one for each pipeline rank");
-  flag("--set", o.settings, "KEY=VALUE", "One of the framework's options, under its own name");
+  flag("--set", o.settings, "KEY=VALUE",
+       "One of the framework's options, under its own name, or a size of a block");
   flag("--lowering", o.lowering, "NAME", "How an order gets its communication: torch (default) or ideal")
       ->check(CLI::IsMember({"torch", "ideal"}).description(""));
   flag("--runtime", o.runtime, "NAME",
@@ -59,8 +64,9 @@ Verdict run(std::span<char*> arguments) {
   app.require_subcommand(0, 1);
   app.footer("Exit status: 0 ok, 1 fault, 2 invalid input, 3 undecided.");
 
-  const CLI::App& checking = add_command(app, options, "check", "Verify a schedule, or a range of sizes",
-                                         "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64");
+  const CLI::App& checking =
+      add_command(app, options, "check", "Verify a schedule, a range of sizes, or a block",
+                  "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64");
   CLI::App& simulating =
       add_command(app, options, "sim", "Verify a schedule, then time and draw it",
                   "--schedule combined --pp 4 --microbatches 8 --cost F=1,B=2,FB=2.5 --trace t.json");

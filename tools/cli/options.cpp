@@ -2,11 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "schedules/catalog.h"
 #include "schedules/io/formats.h"
+#include "schedules/model/mesh.h"
 #include "schedules/text.h"
+#include "sim/tensor/stages.h"
 
 namespace pipevet::cli {
 namespace {
@@ -23,6 +27,78 @@ void set(Sweep& sweep, std::string_view key, std::string_view value) {
   }
   sweep.base.set(key, value.substr(0, dots));
   sweep.ranges.push_back({std::string(key), *first, *last});
+}
+
+std::pair<std::string_view, std::string_view> sides_of(std::string_view setting) {
+  const auto sides = split(setting, '=');
+  if (sides.size() != 2) throw InvalidInput(fmt::format("--set takes KEY=VALUE, not {}", quote(setting)));
+  return {sides[0], sides[1]};
+}
+
+/// Moves the mesh, and the settings that `wanted` picks, out of the options.
+template <class Wanted>
+tensor::Setting take_setting(Options& options, Wanted wanted) {
+  Request given;
+  for (const char* axis : {"tp", "cp", "ep", "dp"}) {
+    if (const std::string size = std::exchange(options.model[axis], ""); !size.empty()) given.set(axis, size);
+  }
+  std::erase_if(options.settings, [&](const std::string& setting) {
+    const auto [key, value] = sides_of(setting);
+    const std::string_view name = Request::canonical(key);
+    const bool taken =
+        name == "scale_grads" || name == "tp" || name == "cp" || name == "ep" || name == "dp" || wanted(name);
+    if (taken) given.options[std::string(name)] = value;
+    return taken;
+  });
+  tensor::Setting setting{.scale_grads = given.flag("scale_grads").value_or(true)};
+  given.options.erase("scale_grads");
+  for (const auto& [name, value] : given.options) {
+    const auto size = parse_number<Id>(value);
+    if (!size || *size == 0)
+      throw InvalidInput(fmt::format("{} takes a whole number from 1 up, not {}", name, quote(value)));
+    setting.sizes[name] = *size;
+  }
+  return setting;
+}
+
+Subject lone_block(Options options, const Source& source) {
+  const tensor::Block block = tensor::parse_block(source.text, source.file);
+  for (const auto& [key, value] : {std::pair{"pp=", options.pp}, {"microbatches=", options.microbatches}}) {
+    if (!value.empty()) options.settings.push_back(key + value);
+  }
+  const tensor::Setting setting = take_setting(options, [](std::string_view) { return true; });
+  const auto is_given = [](const auto& flag) { return !flag.second.empty(); };
+  if (!options.schedule.empty() || !options.vp.empty() || !options.blocks.empty() ||
+      !options.assertions.empty() || std::ranges::any_of(options.model, is_given)) {
+    throw InvalidInput("these flags are for a schedule; to put this block in one, give it as --block",
+                       source.file);
+  }
+  tensor::Proof proof = tensor::check_block(block, setting);
+  return {{.findings = std::move(proof.findings)}, {std::move(proof.coverage)}, true};
+}
+
+Schedule schedule_of(const Options& options, Source source) {
+  const Sweep asked = options.sweep();
+  if (options.file.empty()) return build_schedule(asked.base, asked.lowering);
+  return with_model(parse_schedule(std::move(source.text), source.file, asked.lowering), asked.base);
+}
+
+Subject with_blocks(Options options, Source source) {
+  std::vector<tensor::Block> blocks;
+  for (const std::string& path : options.blocks) {
+    const auto [text, file] = read_source(path);
+    blocks.push_back(tensor::parse_block(text, file));
+  }
+  const tensor::Setting setting = take_setting(options, [&](std::string_view name) {
+    const auto declares = [&](const tensor::Block& block) { return tensor::declares(block, name); };
+    return name != tensor::microbatch_axis && std::ranges::any_of(blocks, declares);
+  });
+  const bool expand = std::exchange(options.expand, false);
+  Subject subject{schedule_of(options, std::move(source))};
+  subject.blocks = tensor::attach_blocks(subject.schedule, blocks, setting);
+  if (std::optional<Program>& program = subject.schedule.program; expand && program && program->folded)
+    program = unfold(*program);
+  return subject;
 }
 
 }  // namespace
@@ -44,30 +120,42 @@ Sweep Options::sweep() const {
     if (!value.empty()) set(sweep, key, value);
   }
   for (const std::string& setting : settings) {
-    const auto sides = split(setting, '=');
-    if (sides.size() != 2) throw InvalidInput(fmt::format("--set takes KEY=VALUE, not {}", quote(setting)));
-    set(sweep, sides[0], sides[1]);
+    const auto [key, value] = sides_of(setting);
+    set(sweep, key, value);
   }
-  if (!file.empty() && !sweep.ranges.empty()) throw InvalidInput("only a built-in schedule takes a range");
+  if ((!file.empty() || !blocks.empty()) && !sweep.ranges.empty()) {
+    throw InvalidInput("only a built-in schedule takes a range, and only without a block");
+  }
   return sweep;
 }
 
-Schedule Options::load() const {
-  const Sweep source = sweep();
-  if (!source.ranges.empty()) throw InvalidInput("only `check` takes a range");
-  return file.empty() ? build_schedule(source.base, source.lowering)
-                      : with_model(load_schedule(file, source.lowering), source.base);
+bool Options::has_range() const { return file.empty() && blocks.empty() && !sweep().ranges.empty(); }
+
+Subject Options::load(bool takes_block) const {
+  if (has_range()) throw InvalidInput("only `check` takes a range");
+  Source source = file.empty() ? Source{} : read_source(file);
+  if (tensor::is_block(source.text)) {
+    if (takes_block) return lone_block(*this, source);
+    throw InvalidInput("a block has no schedule of its own; name one, and give this as --block", source.file);
+  }
+  return blocks.empty() ? Subject{schedule_of(*this, std::move(source))}
+                        : with_blocks(*this, std::move(source));
 }
 
 Checks Options::checks() const {
   Checks checks{.runtime = parse_runtime(runtime)};
-  for (const std::string& text : assertions) checks.assertions.push_back(parse_expression(text));
+  for (const std::string& text : assertions)
+    checks.assertions.push_back(parse_expression(text, !blocks.empty()));
   return checks;
 }
 
 void Options::protect_input(const std::string& path) const {
   std::error_code absent;
-  if (std::filesystem::is_regular_file(path, absent) && std::filesystem::equivalent(file, path, absent)) {
+  const auto is_path = [&](const std::string& input) {
+    return std::filesystem::equivalent(input, path, absent);
+  };
+  if (std::filesystem::is_regular_file(path, absent) &&
+      (is_path(file) || std::ranges::any_of(blocks, is_path))) {
     throw InvalidInput("this is the input; write to another file", path);
   }
 }

@@ -5,9 +5,17 @@
 #include <vector>
 
 #include "schedules/schedule.h"
+#include "sim/tensor/check.h"
 #include "sim/verify/sweep.h"
 
 namespace pipevet::cli {
+
+/// What a command works on.
+struct Subject {
+  Schedule schedule;  ///< With the findings of any blocks.
+  std::vector<tensor::Coverage> blocks{};
+  bool is_block = false;  ///< A block on its own, with no schedule.
+};
 
 /// The command line, as text. The methods read it, and throw InvalidInput.
 struct Options {
@@ -18,6 +26,7 @@ struct Options {
   std::string vp;
   std::string microbatches;
   std::map<std::string, std::string> model;  ///< By flag: layers, layout and the axes of the mesh.
+  std::vector<std::string> blocks;
   bool expand = false;
   std::vector<std::string> settings;
   std::string lowering = "torch";
@@ -33,8 +42,9 @@ struct Options {
 
   /// What the flags ask for, with any ranges. Beside a file they can only give it a model.
   Sweep sweep() const;
-  /// The one schedule that the file or the flags name.
-  Schedule load() const;
+  bool has_range() const;
+  /// What the file or the flags name. Only `check` can take a block on its own.
+  Subject load(bool takes_block = false) const;
   Checks checks() const;
   /// Refuses an output path that is the input file.
   void protect_input(const std::string& path) const;

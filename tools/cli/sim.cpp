@@ -24,7 +24,8 @@ Verdict sim(const Options& options) {
   if (options.trace == "-") throw InvalidInput("--trace needs a file; standard output holds the report");
   options.protect_input(options.trace);
   const Checks checks = options.checks();
-  Schedule schedule = options.load();
+  Subject subject = options.load();
+  Schedule& schedule = subject.schedule;
   const Report report = schedule.program
                             ? verify(schedule, checks, costs_for(schedule, *schedule.program, options))
                             : verify(schedule, checks);
@@ -39,8 +40,8 @@ Verdict sim(const Options& options) {
   }
 
   const Screen screen = screen_of(stdout);
-  print(options.json ? report_json(schedule, report, summary)
-                     : run_text(report, summary, screen) + report_text(schedule, report, checks, screen));
+  print(options.json ? report_json(subject, report, summary)
+                     : run_text(report, summary, screen) + report_text(subject, report, checks, screen));
   if (traced) note(fmt::format("wrote {}; open it at https://ui.perfetto.dev\n", options.trace));
   if (!traced && !options.trace.empty()) note("no trace was written, because there is no program to run\n");
   return report.verdict();

@@ -35,8 +35,21 @@ std::string label(Severity severity, std::string_view rule, const Screen& screen
 }
 
 std::string prefix(const std::string& file, const Finding& f) {
-  if (!file.empty()) return printable(locate(file, f.place)) + ": ";
+  if (!f.file.empty() || !file.empty())
+    return printable(locate(f.file.empty() ? file : f.file, f.place)) + ": ";
   return f.step == none ? "" : fmt::format("rank {}, step {}: ", f.rank, f.step);
+}
+
+/// A line of the user's file, with a caret under a column. Of a long line it shows what is near.
+std::string excerpt_text(std::string line, Place place, const Screen& screen) {
+  constexpr std::size_t reach = 100;
+  if (line.empty()) return {};
+  std::ranges::replace(line, '\t', ' ');
+  const std::size_t first = place.column > reach ? std::min(line.size(), place.column - (reach / 2)) : 0;
+  const std::string number = std::to_string(place.line);
+  return fmt::format("  {} | {}\n  {:{}} | {:{}}{}\n", number,
+                     printable(line.substr(first, reach + (reach / 2))), "", number.size(), "",
+                     place.column - 1 - first, styled("^", "1;32", screen));
 }
 
 /// The first finding of a kind is told in full. Later ones leave out the lines that it already had.
@@ -46,9 +59,10 @@ std::string findings_text(const Findings& findings, const std::string& file, con
   const Finding* first = nullptr;
   for (auto f = listed.begin(); f != listed.end(); ++f) {
     const Findings::Kind kind{f->severity, f->rule};
-    const bool repeat = first != nullptr && f->rule != Rule::assertion;
+    const bool repeat = first != nullptr && f->rule != Rule::assertion && f->file.empty();
     text += fmt::format("{}{} {}\n", prefix(file, *f), label(f->severity, name(f->rule), screen),
                         styled(printable(f->message), "1", screen));
+    text += excerpt_text(f->excerpt, f->place, screen);
     for (const std::string& line : f->details) {
       if (!repeat || std::ranges::find(first->details, line) == first->details.end()) {
         text += "  " + printable(line) + "\n";
@@ -77,7 +91,20 @@ std::string tally(const Findings& findings, const Screen& screen) {
   if (errors > 0) {
     return plural(errors, "error") + (warnings > 0 ? " and " + plural(warnings, "warning") : "");
   }
+  if (findings.verdict() == Verdict::undecided)
+    return styled("undecided:", "1;33", screen) + " nothing proved";
   return styled("ok:", "1;32", screen) + (warnings > 0 ? " " + plural(warnings, "warning") : " no faults");
+}
+
+std::string coverage_text(const tensor::Coverage& block) {
+  std::string text = fmt::format("{}: {} and {} equal one device's", block.file,
+                                 plural(block.outputs, "output"), plural(block.gradients, "gradient"));
+  if (block.assignments > 1)
+    text += fmt::format(", under all {} assignments of cases to ranks", block.assignments);
+  text += block.general ? "\n  for all sizes" : "\n  only for the sizes given";
+  if (!block.conditions.empty()) text += " where " + enumerate(block.conditions, "and");
+  for (const std::string& layout : block.layouts) text += "\n  " + layout;
+  return printable(text) + "\n";
 }
 
 bool communicates(const Summary& summary) {
@@ -148,17 +175,21 @@ void print(std::string_view text) {
 
 void note(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
 
-std::string report_text(const Schedule& schedule, const Report& report, const Checks& checks,
+std::string report_text(const Subject& subject, const Report& report, const Checks& checks,
                         const Screen& screen) {
-  if (!schedule.program) {
-    return findings_text(report.findings, "", screen) + tally(report.findings, screen) +
-           " in the settings; there is no schedule to check\n";
-  }
+  const Schedule& schedule = subject.schedule;
+  std::string text = findings_text(report.findings, schedule.program ? schedule.program->file : "", screen);
+  for (const tensor::Coverage& block : subject.blocks)
+    text += report.verdict() == Verdict::ok ? coverage_text(block) : "";
+  text += tally(report.findings, screen);
+  if (subject.is_block)
+    return text + fmt::format(" in a block on {}\n",
+                              plural(static_cast<std::uint64_t>(subject.blocks[0].ranks), "rank"));
+  if (!schedule.program) return text + " in the settings; there is no schedule to check\n";
   const Program& program = *schedule.program;
-  return findings_text(report.findings, program.file, screen) +
-         fmt::format("{} in {} on {} ({})\n", tally(report.findings, screen),
-                     plural(program.total_steps(), "step"), plural(program.ranks.size(), "rank"),
-                     program.ideal ? "passes only" : "runtime " + to_string(checks.runtime));
+  return text + fmt::format(" in {} on {} ({})\n", plural(program.total_steps(), "step"),
+                            plural(program.ranks.size(), "rank"),
+                            program.ideal ? "passes only" : "runtime " + to_string(checks.runtime));
 }
 
 std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen) {
@@ -191,7 +222,8 @@ std::string sweep_text(const SweepReport& report, const std::string& command, co
 std::string invalid_text(const InvalidInput& error, const Screen& screen) {
   const std::string where = error.file().empty() ? "pipevet" : locate(error.file(), error.place());
   return fmt::format("{}: {} {}\n", printable(where), label(Severity::error, "", screen),
-                     printable(error.what()));
+                     printable(error.what())) +
+         excerpt_text(error.excerpt(), error.place(), screen);
 }
 
 }  // namespace pipevet::cli

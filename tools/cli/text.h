@@ -5,7 +5,7 @@
 #include <string>
 
 #include "sim/summary.h"
-#include "sim/verify/sweep.h"
+#include "tools/cli/options.h"
 #include "traces/terminal.h"
 
 /// The answers as people read them.
@@ -19,7 +19,7 @@ void print(std::string_view text);
 /// To standard error.
 void note(std::string_view text);
 
-std::string report_text(const Schedule& schedule, const Report& report, const Checks& checks,
+std::string report_text(const Subject& subject, const Report& report, const Checks& checks,
                         const Screen& screen);
 /// The timeline and its figures.
 std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen);

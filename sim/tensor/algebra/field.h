@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "sim/tensor/algebra/rational.h"
+
+namespace pipevet::tensor {
+
+/// The fingerprint of a symbolic expression: its value modulo the prime 2^61 - 1, at a point that hashing
+/// picks. Sums and products are exact, so equal expressions have equal fingerprints however they are
+/// grouped. Unequal ones of degree d collide with a chance of about d / 2^61.
+class Field {
+ public:
+  static constexpr std::uint64_t prime = (std::uint64_t{1} << 61U) - 1;
+
+  Field() = default;
+  explicit Field(Rational value);
+
+  static Field symbol(std::string_view name);
+  /// An unknown function of this value, which `function` names.
+  Field through(Field function) const { return (scrambled() + function).scrambled(); }
+  /// One of many symbols that belong to this one.
+  Field element(std::uint64_t index) const { return reduced(index).through(*this); }
+
+  /// A fixed shuffle of all values that respects no arithmetic, and its inverse.
+  Field scrambled() const;
+  Field unscrambled() const;
+
+  /// Zero for zero.
+  Field inverse() const;
+  /// The fraction that this is, if one of at most `bits` bits in all fits.
+  std::optional<Rational> as_rational(unsigned bits = 44) const;
+  bool is_zero() const { return value_ == 0; }
+  std::uint64_t bits() const { return value_; }
+
+  friend Field operator+(Field a, Field b) { return reduced(a.value_ + b.value_); }
+  friend Field operator-(Field a, Field b) { return reduced(a.value_ + prime - b.value_); }
+  friend Field operator*(Field a, Field b) {
+    __extension__ const auto product = static_cast<unsigned __int128>(a.value_) * b.value_;
+    return reduced((static_cast<std::uint64_t>(product) & prime) +
+                   static_cast<std::uint64_t>(product >> 61U));
+  }
+  friend Field operator/(Field a, Field b) { return a * b.inverse(); }
+  Field& operator+=(Field other) { return *this = *this + other; }
+  auto operator<=>(const Field&) const = default;
+
+ private:
+  static Field reduced(std::uint64_t value) {
+    Field result;
+    result.value_ = (value & prime) + (value >> 61U);
+    if (result.value_ >= prime) result.value_ -= prime;
+    return result;
+  }
+
+  std::uint64_t value_ = 0;
+};
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,198 @@
+// Infers the placement of each forward result from its twin on one device: replicated or sharded if its
+// elements are the twin's, partial if their sums over some axes are. The culprit has none, but its operands
+// do.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/tensor/explain/explain.h"
+#include "sim/tensor/explain/patterns.h"
+
+namespace pipevet::tensor {
+namespace {
+
+class Search {
+ public:
+  Search(const Experiment& experiment, const Evaluation& values, Id rank)
+      : experiment_(experiment),
+        mesh_(experiment.mesh),
+        values_(values),
+        rank_(rank),
+        trace_(mesh_.ranks[rank]) {
+    for (const Result& result : trace_.results) made_by_[result.node] = &result;
+  }
+
+  std::optional<Finding> run(const std::vector<Id>& nodes, bool for_gradient) {
+    const Result* culprit = nullptr;
+    for (const Result* next = first_lost(nodes); next != nullptr; next = first_lost(culprit->operands))
+      culprit = next;
+    if (culprit == nullptr) return std::nullopt;
+    for (const auto explain : {&Search::partial_operand, &Search::crossed_operands}) {
+      if (auto finding = (this->*explain)(*culprit, for_gradient)) return finding;
+    }
+    return local_view(*culprit);
+  }
+
+ private:
+  /// The node of the same turn of the same term in another trace, or of its first turn, or `none`.
+  Id twin_in(const Trace& other, const Result& result) const {
+    auto turn =
+        std::count_if(trace_.results.data(), &result, [&](const Result& r) { return r.term == result.term; });
+    Id first = none;
+    for (const Result& candidate : other.results) {
+      if (candidate.term != result.term) continue;
+      if (turn-- == 0) return candidate.node;
+      first = std::min(first, candidate.node);
+    }
+    return first;
+  }
+
+  const Result* result_at(Id node) const {
+    const auto found = made_by_.find(node);
+    return found == made_by_.end() || twin_in(experiment_.reference, *found->second) == none ? nullptr
+                                                                                             : found->second;
+  }
+
+  const Shape& global_shape(const Result& result) const {
+    return experiment_.reference.nodes[twin_in(experiment_.reference, result)].shape;
+  }
+
+  Atlas atlas_of(const Result& result) const {
+    return {values_.at(Evaluation::one_device, twin_in(experiment_.reference, result)),
+            experiment_.miniature.extents(global_shape(result))};
+  }
+
+  /// The axes over which it is partial, or nothing if it has no placement.
+  std::optional<Axes> placement_of(const Result& result) const {
+    const Atlas atlas = atlas_of(result);
+    std::vector<Id> nodes;
+    for (const Trace& other : mesh_.ranks) nodes.push_back(twin_in(other, result));
+    for (const Axes& axes : subsets(mesh_.grid.axes())) {
+      if (atlas.scale_of(values_.summed(nodes, rank_, axes))) return axes;
+    }
+    return std::nullopt;
+  }
+
+  const Result* first_lost(const std::vector<Id>& nodes) const {
+    for (const Id node : nodes) {
+      if (const Result* result = result_at(node); result != nullptr && !placement_of(*result)) return result;
+    }
+    return nullptr;
+  }
+
+  std::vector<const Result*> operands_of(const Result& culprit) const {
+    std::vector<const Result*> operands;
+    for (const Id node : culprit.operands) operands.push_back(result_at(node));
+    std::erase(operands, nullptr);
+    return operands;
+  }
+
+  Finding finding(const Result& culprit, Rule rule, std::string message, std::string hint = {}) const {
+    Finding made = mesh_.finding(rank_, culprit.term, rule, std::move(message));
+    made.hint = std::move(hint);
+    return made;
+  }
+
+  std::string cite(const Result& result) const {
+    return fmt::format("{} (line {})", mesh_.block.cite(result.term),
+                       mesh_.block.terms[result.term].place.line);
+  }
+
+  std::optional<Finding> partial_operand(const Result& culprit, bool for_gradient) const {
+    for (const Result* operand : std::views::reverse(operands_of(culprit))) {
+      const Axes axes = placement_of(*operand).value_or(Axes());
+      if (axes.empty()) continue;
+      const std::string over = text(mesh_.sizes, axes);
+      const bool divisor =
+          mesh_.block.terms[culprit.term].text == "/" && operand->node == culprit.operands.back();
+      if (for_gradient && divisor && !trace_.nodes[operand->node].requires_grad) {
+        return finding(
+            culprit, Rule::grad_scale,
+            fmt::format(
+                "each rank along {} divides by its own {}, so tokens count unequally in the gradients", over,
+                mesh_.block.cite(operand->term)),
+            fmt::format("divide by the count of all of them: all_reduce it over {}", over));
+      }
+      return finding(
+          culprit, Rule::placement,
+          fmt::format("this uses {}, a partial sum over {}, as if it were complete", cite(*operand), over),
+          fmt::format("reduce it over {} first", over));
+    }
+    return std::nullopt;
+  }
+
+  /// The global indices that an operand holds along each dimension that has a name.
+  std::map<std::string_view, std::vector<std::size_t>> holdings(const Result& operand) const {
+    const Atlas atlas = atlas_of(operand);
+    const Shape& shape = trace_.nodes[operand.node].shape;
+    const Cells& cells = values_.at(rank_, operand.node);
+    Cells unscaled;
+    add_scaled(unscaled, cells, atlas.scale_of(cells).value_or(Field(1)).inverse());
+    std::map<std::string_view, std::vector<std::size_t>> held;
+    for (const Id dim : ids(count(shape))) {
+      const auto indices = atlas.indices(unscaled, experiment_.miniature.extents(shape), dim);
+      if (!indices.empty() && !global_shape(operand)[dim].name.empty())
+        held[global_shape(operand)[dim].name] = indices;
+    }
+    return held;
+  }
+
+  std::string holding_text(const Result& operand, std::string_view name) const {
+    const Dim& dim = *std::ranges::find(global_shape(operand), name, &Dim::name);
+    return fmt::format("{} holds {} of {} = {}", cite(operand),
+                       indices_text(holdings(operand).at(name), dim.extent, experiment_.miniature), name,
+                       to_string(mesh_.sizes.given(dim.extent)));
+  }
+
+  std::optional<Finding> crossed_operands(const Result& culprit, bool /*for_gradient*/) const {
+    std::map<std::string_view, std::pair<const Result*, std::vector<std::size_t>>> seen;
+    for (const Result* operand : operands_of(culprit)) {
+      for (const auto& [name, indices] : holdings(*operand)) {
+        const auto& [other, theirs] = seen.try_emplace(name, operand, indices).first->second;
+        if (theirs == indices) continue;
+        const bool tokens = counts_tokens({1, name}, mesh_);
+        Finding made = finding(culprit, tokens ? Rule::token_layout : Rule::placement,
+                               fmt::format("on {}, the operands hold different {}", mesh_.who(rank_),
+                                           tokens ? "tokens" : "shards"));
+        made.details = {holding_text(*other, name), holding_text(*operand, name)};
+        return made;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// It needs more of an operand than the rank has, or another order, or it is made of local numbers.
+  Finding local_view(const Result& culprit) const {
+    const bool positions = !is_floating(trace_.nodes[culprit.node].dtype);
+    Finding made =
+        finding(culprit, positions ? Rule::token_layout : Rule::placement,
+                fmt::format("on {}, this gives no part of what it gives on one device", mesh_.who(rank_)));
+    for (const Result* operand : operands_of(culprit)) {
+      for (const auto& [name, indices] : holdings(*operand)) {
+        const Dim& dim = *std::ranges::find(global_shape(*operand), name, &Dim::name);
+        const bool whole = indices.size() == experiment_.miniature.extent(dim.extent);
+        if (whole && std::ranges::is_sorted(indices)) continue;
+        if (whole && counts_tokens(dim, mesh_)) made.rule = Rule::token_layout;
+        made.details.push_back(holding_text(*operand, name));
+      }
+    }
+    return made;
+  }
+
+  const Experiment& experiment_;
+  const Traces& mesh_;
+  const Evaluation& values_;
+  Id rank_;
+  const Trace& trace_;
+  std::map<Id, const Result*> made_by_;
+};
+
+}  // namespace
+
+std::optional<Finding> find_culprit(const Experiment& experiment, const Evaluation& values, Id rank,
+                                    const std::vector<Id>& nodes, bool for_gradient) {
+  return Search(experiment, values, rank).run(nodes, for_gradient);
+}
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,101 @@
+#include "sim/tensor/explain/patterns.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedules/text.h"
+
+namespace pipevet::tensor {
+
+void Proportion::add(const Cells& got, const Cells& wanted) {
+  for (std::size_t i = 0; i < got.size() && holds_; ++i) {
+    if (!factor_ && !wanted[i].is_zero()) factor_ = got[i] / wanted[i];
+    holds_ = got[i] == factor_.value_or(Field()) * wanted[i];
+  }
+}
+
+Atlas::Atlas(const Cells& global, Extents extents) : extents_(std::move(extents)) {
+  for (std::size_t i = 0; i < global.size(); ++i) places_.emplace(global[i], i);
+}
+
+std::optional<Field> Atlas::scale_of(const Cells& local) const {
+  const auto fits = [&](Field inverse) {
+    return std::ranges::all_of(
+        local, [&](Field cell) { return cell.is_zero() || places_.contains(cell * inverse); });
+  };
+  if (fits(Field(1))) return Field(1);
+  const Field first = std::ranges::find_if_not(local, &Field::is_zero)->inverse();
+  for (const Field candidate : std::views::keys(places_)) {
+    const Field inverse = candidate * first;
+    if (!inverse.is_zero() && fits(inverse) && inverse.as_rational(36)) return inverse.inverse();
+  }
+  return std::nullopt;
+}
+
+std::vector<std::size_t> Atlas::indices(const Cells& local, const Extents& extents, Id dim,
+                                        std::size_t element) const {
+  if (extents.size() != extents_.size() || local.empty()) return {};
+  const Along here(extents, dim);
+  const Along there(extents_, dim);
+  const std::size_t first = element - (element / here.inner % here.length * here.inner);
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i < here.length; ++i) {
+    const Field cell = local[first + (i * here.inner)];
+    if (places_.count(cell) != 1) return {};
+    found.push_back(places_.find(cell)->second / there.inner % there.length);
+  }
+  return found;
+}
+
+std::vector<Axes> subsets(const Axes& axes) {
+  std::vector<Axes> all(1);
+  for (const Id axis : axes) {
+    for (const Id i : ids(count(all))) {
+      all.push_back(all[i]);
+      all.back().insert(all.back().begin(), axis);
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Axes::size);
+  return all;
+}
+
+std::string runs_text(const std::vector<std::pair<std::int64_t, std::int64_t>>& runs) {
+  constexpr std::size_t most = 12;
+  std::vector<std::pair<std::int64_t, std::int64_t>> joined;
+  for (const auto& [first, length] : runs) {
+    if (joined.empty() || joined.back().first + joined.back().second != first) joined.emplace_back(first, 0);
+    joined.back().second += length;
+  }
+  std::vector<std::string> items;
+  for (const auto& [first, length] : joined) {
+    if (length > 4) items.push_back(fmt::format("{}-{}", first, first + length - 1));
+    for (std::int64_t i = 0; length <= 4 && i < length; ++i) items.push_back(std::to_string(first + i));
+  }
+  if (items.size() > most) {
+    items.resize(most);
+    items.back() = "more";
+  }
+  return enumerate(items, "and");
+}
+
+std::string indices_text(const std::vector<std::size_t>& indices, const Size& extent,
+                         const Miniature& miniature) {
+  const Rational each = miniature.sizes().given(extent) / static_cast<std::int64_t>(miniature.extent(extent));
+  std::vector<std::pair<std::int64_t, std::int64_t>> runs;
+  for (const std::size_t index : indices) {
+    const auto i = static_cast<std::int64_t>(index);
+    runs.emplace_back((each * i).floor(), (each * (i + 1)).floor() - (each * i).floor());
+  }
+  return runs_text(runs);
+}
+
+bool counts_tokens(const Dim& dim, const Traces& mesh) {
+  const Trace& trace = mesh.ranks.front();
+  return dim.name.empty() || std::ranges::none_of(std::views::values(trace.claims), [&](const Claim& claim) {
+           return mesh.block.tensors[claim.tensor].role == TensorSyntax::parameter &&
+                  std::ranges::count(trace.nodes[claim.node].shape, dim.name, &Dim::name) > 0;
+         });
+}
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,203 @@
+// Element-wise functions, reductions, norms and products.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedules/text.h"
+#include "sim/tensor/functions/functions.h"
+
+namespace pipevet::tensor {
+namespace {
+
+using op::Apply;
+
+template <Apply::Kind kind>
+Value elementwise(const Call& call) {
+  return Value::at(call.tape().apply({kind, call.name()}, call.tensor()));
+}
+
+Id choose(Tape& tape, Id mask, Id a, Id b) { return tape.add(b, tape.multiply(mask, tape.subtract(a, b))); }
+
+Value where(const Call& call) {
+  return Value::at(choose(call.tape(), call.tensor("mask"), call.tensor("a"), call.tensor("b")));
+}
+
+Value extreme_of_two(const Call& call) {
+  Tape& tape = call.tape();
+  const Value less = operate(tape, "<", {call["a"], call["b"]});
+  const Value& if_less = call[call.name() == "maximum" ? "b" : "a"];
+  const Value& if_not = call[call.name() == "maximum" ? "a" : "b"];
+  if (less.kind == Value::number) return less.size.is_zero() ? if_not : if_less;
+  return Value::at(
+      choose(tape, less.node, as_tensor(tape, if_less, "an operand"), as_tensor(tape, if_not, "an operand")));
+}
+
+Id mean(Tape& tape, Id x, const std::vector<Id>& dims) {
+  Size terms = 1;
+  for (const Id dim : dims) terms = terms * tape.shape(x)[dim].extent;
+  return tape.divide(tape.sum(x, dims), tape.number(terms));
+}
+
+Id extreme(Tape& tape, Id x, Id dim, Move::Reduction which) {
+  if (tape.shape(x)[dim].extent.is_zero()) throw Fault(Rule::shape, "there is no max or min of no elements");
+  Node node = tape.derived(op::Extreme{dim, which}, x);
+  node.shape[dim] = {1};
+  return tape.push(std::move(node));
+}
+
+Value reduction(const Call& call) {
+  Tape& tape = call.tape();
+  const Id x = call.tensor();
+  std::vector<Id> dims = call.has("dim") ? std::vector<Id>() : iota(tape.shape(x).size());
+  for (const Value& item : call["dim"].items) dims.push_back(as_dim(tape, item, tape.shape(x)));
+  if (call.has("dim") && call["dim"].kind != Value::list) dims = {call.dim(x)};
+  if (std::set(dims.begin(), dims.end()).size() < dims.size())
+    throw InvalidInput("a dimension is named twice");
+
+  const Move::Reduction which = reduction_named(call.name()).value_or(Move::sum);
+  Id result = x;
+  if (which == Move::sum) {
+    result = tape.sum(x, dims);
+  } else if (which == Move::mean) {
+    result = mean(tape, x, dims);
+  } else {
+    for (const Id dim : dims) result = extreme(tape, result, dim, which);
+  }
+  if (call.flag("keepdim")) return Value::at(result);
+  std::vector<Id> kept = iota(tape.shape(x).size());
+  std::erase_if(kept, [&](Id dim) { return std::ranges::count(dims, dim) > 0; });
+  return Value::at(tape.keep(result, kept));
+}
+
+Value norm(const Call& call) {
+  Tape& tape = call.tape();
+  Id x = call.tensor();
+  const std::vector<Id> last{call.dim(x, "dim", -1)};
+  if (call.name() == "layer_norm") x = tape.subtract(x, mean(tape, x, last));
+  const Id variance = tape.add(mean(tape, tape.multiply(x, x), last), tape.number(Rational(1, 100'000)));
+  x = tape.multiply(x, tape.apply({Apply::singular, "rsqrt"}, variance));
+  if (call.has("weight")) x = tape.multiply(x, call.tensor("weight"));
+  return Value::at(call.has("bias") ? tape.add(x, call.tensor("bias")) : x);
+}
+
+Id log_softmax(Tape& tape, Id x, Id dim) {
+  const Id total = tape.sum(tape.apply({Apply::unknown, "exp"}, x), {dim});
+  return tape.subtract(x, tape.apply({Apply::singular, "log"}, total));
+}
+
+Value softmax(const Call& call) {
+  Tape& tape = call.tape();
+  const Id x = call.tensor();
+  const Id dim = call.dim(x, "dim", -1);
+  if (tape.shape(x)[dim].extent.is_zero()) return Value::at(x);
+  if (call.name() == "log_softmax") return Value::at(log_softmax(tape, x, dim));
+  const Id weights = tape.apply({Apply::unknown, "exp"}, x);
+  return Value::at(tape.divide(weights, tape.sum(weights, {dim})));
+}
+
+Value cross_entropy(const Call& call) {
+  Tape& tape = call.tape();
+  const Id logits = call.tensor("logits");
+  const Id last = call.dim(logits, "dim", -1);
+  const Id wanted = one_hot(tape, call.tensor("ids"), tape.shape(logits)[last]);
+  if (!tape.same_shape(tape.shape(wanted), tape.shape(logits))) {
+    throw Fault(Rule::shape, fmt::format("logits of {} have ids of {}", tape.shape_text(logits),
+                                         tape.shape_text(call.tensor("ids"))));
+  }
+  return Value::at(
+      tape.scale(tape.keep(tape.multiply(wanted, log_softmax(tape, logits, last)), iota(last)), -1));
+}
+
+std::vector<Id> labels_of(std::string_view letters) {
+  std::vector<Id> labels;
+  for (const char letter : letters) {
+    if (letter == '.' || std::ranges::count(letters, letter) > 1) {
+      throw Fault(Rule::undecided, "the checker knows no einsum with `...` or a diagonal",
+                  "give each dimension a letter of its own");
+    }
+    labels.push_back(static_cast<unsigned char>(letter));
+  }
+  return labels;
+}
+
+/// Folds the operands from the left, and keeps each label while something later needs it.
+Value einsum(const Call& call) {
+  Tape& tape = call.tape();
+  std::string equation = call["equation"].text;
+  std::erase(equation, ' ');
+  const std::vector<Value>& operands = call["..."].items;
+  const std::size_t arrow = equation.find("->");
+  const std::vector<std::string_view> inputs = split(std::string_view(equation).substr(0, arrow), ',');
+  if (arrow == std::string::npos || inputs.size() != operands.size() ||
+      equation.find_first_not_of(equation.substr(0, arrow), arrow + 2) != std::string::npos) {
+    throw InvalidInput(R"(einsum takes an equation such as "sh,hf->sf", with letters for each operand)");
+  }
+  Id product = tape.number(1);
+  std::vector<Id> held;
+  for (const Id i : ids(count(operands))) {
+    const Id x = as_tensor(tape, operands[i], "an operand");
+    op::Contract labels{{held, labels_of(inputs[i])}, labels_of(equation.substr(arrow + 2))};
+    if (labels.in[1].size() != tape.shape(x).size()) {
+      throw Fault(Rule::shape, fmt::format("{} does not fit {}", quote(inputs[i]), tape.shape_text(x)));
+    }
+    if (i + 1 < operands.size()) {
+      const auto rest = static_cast<std::size_t>(inputs[i + 1].data() - equation.data());
+      std::set<Id> both(held.begin(), held.end());
+      both.insert(labels.in[1].begin(), labels.in[1].end());
+      std::erase_if(
+          both, [&](Id label) { return equation.find(static_cast<char>(label), rest) == std::string::npos; });
+      labels.out.assign(both.begin(), both.end());
+    }
+    held = labels.out;
+    product = tape.einsum(product, x, std::move(labels));
+  }
+  return Value::at(product);
+}
+
+constexpr auto functions = std::to_array<Function>({
+    {"gelu relu silu tanh erf sqrt abs sin", "x", elementwise<Apply::vanishing>},
+    {"sigmoid softplus exp cos", "x", elementwise<Apply::unknown>},
+    {"log rsqrt", "x", elementwise<Apply::singular>},
+    {"maximum minimum", "a b", extreme_of_two},
+    {"where", "mask a b", where},
+    {"sum mean max min", "x dim? keepdim?", reduction},
+    {"norm", "x weight?", norm},
+    {"layer_norm", "x weight? bias?", norm},
+    {"softmax log_softmax", "x dim?", softmax},
+    {"cross_entropy", "logits ids", cross_entropy},
+    {"einsum", "equation ...", einsum},
+});
+
+}  // namespace
+
+std::span<const Function> math_functions() { return functions; }
+
+/// Batch dimensions line up from the right, and one of a single element is broadcast.
+Id matmul(Tape& tape, Id a, Id b) {
+  const Id left = count(tape.shape(a));
+  const Id right = count(tape.shape(b));
+  if (left == 0 || right == 0) throw Fault(Rule::shape, "a matrix product needs tensors with dimensions");
+  const Id batch = std::max({left, right, 2U}) - 2;
+  const auto [rows, inner, columns] = std::array{batch, batch + 1, batch + 2};
+  op::Contract labels{{}, iota(batch)};
+  for (const auto& [side, x, other] : {std::array{0U, a, b}, {1U, b, a}}) {
+    const Shape& shape = tape.shape(x);
+    const Shape& facing = tape.shape(other);
+    for (Id i = 0; i + 2 < shape.size(); ++i) {
+      const std::size_t from_end = shape.size() - i;
+      const bool stretched = from_end <= facing.size() &&
+                             tape.sizes().given(facing[facing.size() - from_end].extent) != 1 &&
+                             tape.sizes().equate(shape[i].extent, 1);
+      const Id label = batch + 2 - static_cast<Id>(from_end);
+      labels.in.at(side).push_back(stretched ? label + columns + 1 : label);
+    }
+  }
+  if (left > 1) labels.in[0].push_back(labels.out.emplace_back(rows));
+  labels.in[0].push_back(inner);
+  labels.in[1].push_back(inner);
+  if (right > 1) labels.in[1].push_back(labels.out.emplace_back(columns));
+  return tape.einsum(a, b, std::move(labels));
+}
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "sim/tensor/trace/tape.h"
+
+namespace pipevet::tensor {
+
+/// Goes through the assignments of a block's cases to ranks, those with the fewest ranks first.
+class Assignments {
+ public:
+  /// Starts with no case holding anywhere.
+  explicit Assignments(const Header& header);
+
+  const Flags& flags() const { return flags_; }
+  /// False after the last.
+  bool next();
+  /// Until this is called, ranks are taken to be interchangeable, so that only their number matters.
+  /// Returns whether that had left an assignment out. If so, the sequence starts again.
+  bool tell_ranks_apart();
+
+  /// "cp rank 0 holds no rows of response", or nothing if no case holds.
+  std::string describe(const Block& block) const;
+
+ private:
+  void spread();
+
+  const Header& header_;
+  Flags flags_;
+  std::vector<char> all_;  ///< The flags of every case, in one row.
+  bool symmetric_;
+};
+
+}  // namespace pipevet::tensor

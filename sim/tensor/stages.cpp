@@ -1,0 +1,300 @@
+// Blocks as the stages of a schedule. They are checked from the last to the first, as gradients flow.
+
+#include "sim/tensor/stages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedules/model/body.h"
+#include "sim/verify/tensor_types.h"
+
+namespace pipevet::tensor {
+namespace {
+
+struct Stage {
+  const Block& block;
+  Proof proof;
+
+  const Sizes& sizes() const { return proof.header.sizes; }
+  const Spec& spec(Id tensor) const { return proof.header.specs[tensor]; }
+
+  /// The claim of an output on the first rank, or null.
+  const Claim* output(Id index) const {
+    const auto found = proof.first_rank.claims.find(count(block.tensors) + index);
+    return found == proof.first_rank.claims.end() ? nullptr : &found->second;
+  }
+};
+
+TensorType type_of(const Sizes& sizes, const Shape& shape, Dtype dtype) {
+  constexpr std::array names{"bool", "int64", "bfloat16", "float16", "float32", "float64"};
+  std::vector<std::int64_t> extents;
+  for (const Dim& dim : shape) extents.push_back(sizes.given(dim.extent).floor());
+  return {.shape = extents, .strides = {}, .dtype = names.at(static_cast<std::size_t>(dtype))};
+}
+
+TensorType local_type(const Stage& stage, Id tensor, Dtype dtype) {
+  Shape shape = stage.spec(tensor).shape;
+  for (const Cut& cut : stage.spec(tensor).cuts)
+    shape[cut.dim].extent = shape[cut.dim].extent / size_of(cut.axes);
+  return type_of(stage.sizes(), shape, stage.spec(tensor).dtype.value_or(dtype));
+}
+
+/// The same text for the same placement, whatever the names of the dimensions.
+std::string placement_text(const Stage& stage, Id tensor) {
+  const Sizes& sizes = stage.sizes();
+  const auto live = [&](Axes axes) {
+    std::erase_if(axes, [&](Id axis) { return sizes.symbols()[axis].given == 1; });
+    return axes;
+  };
+  std::vector<Cut> cuts = stage.spec(tensor).cuts;
+  std::ranges::stable_sort(cuts, {}, &Cut::dim);
+  std::string words;
+  for (const Cut& cut : cuts) {
+    if (live(cut.axes).empty()) continue;
+    words += fmt::format(" {}({}, {}", cut.zigzag.empty() ? "shard" : "zigzag", cut.dim,
+                         text(sizes, live(cut.axes)));
+    for (const Size& length : cut.zigzag)
+      words += cut.zigzag.size() > 1 ? ", " + to_string(sizes.given(length)) : "";
+    words += ')';
+  }
+  Axes partial = live(stage.spec(tensor).partial);
+  std::ranges::sort(partial);
+  if (!partial.empty()) words += fmt::format(" partial({})", text(sizes, partial));
+  return words.empty() ? "replicated" : words.substr(1);
+}
+
+std::optional<Finding> check_boundary(const Stage& from, const Claim& output, const Stage& to, Id input) {
+  const Node& sent = from.proof.first_rank.nodes[output.node];
+  const auto finding = [&](Rule rule, const std::string& here, const std::string& there) {
+    const Id subject = to.block.tensors[input].subject;
+    Finding made = from.block.finding(from.block.tensors[output.tensor].subject, rule,
+                                      fmt::format("{}, but the next stage's {}", here, there));
+    made.details = {fmt::format("That is {}, at {}.", name_of(to.block, input),
+                                locate(to.block.file, to.block.terms[subject].place))};
+    return made;
+  };
+  const TensorType ours = local_type(from, output.tensor, sent.dtype);
+  const TensorType theirs = local_type(to, input, Dtype::f32);
+  if (ours != theirs)
+    return finding(Rule::message_mismatch, "each rank sends " + to_string(ours),
+                   "input is " + to_string(theirs));
+  if (const auto [a, b] = std::pair(placement_text(from, output.tensor), placement_text(to, input)); a != b) {
+    const bool order = (a + b).find("zigzag") != std::string::npos;
+    return finding(order ? Rule::token_layout : Rule::placement, "this output is " + a, "input is " + b);
+  }
+  if (!sent.requires_grad) return std::nullopt;
+  if (!to.proof.first_rank.claims.contains(input) || to.proof.unreached_inputs.contains(input)) {
+    return finding(Rule::unmatched_p2p, "this output waits for a gradient", "input gets none to send back");
+  }
+  const Rational expected = from.sizes().given(from.spec(output.tensor).grad_factor);
+  const Rational returned = to.sizes().given(to.spec(input).grad_factor);
+  if (expected == returned) return std::nullopt;
+  Finding made =
+      finding(Rule::grad_scale, fmt::format("this output has grad_factor({})", to_string(expected)),
+              fmt::format("input has grad_factor({})", to_string(returned)));
+  if (expected != 0) made.factor = (returned / expected).to_double();
+  return made;
+}
+
+/// The outputs of a stage are the first inputs of the next.
+void check_boundaries(const Stage& from, const Stage& to, bool forward_only, std::vector<Finding>& findings) {
+  const std::vector<Id> inputs = to.block.rows_of(TensorSyntax::input);
+  if (from.output(0) == nullptr || from.output(count(inputs)) != nullptr) {
+    return findings.push_back(from.block.finding(
+        none, Rule::config,
+        fmt::format(
+            "a stage before another needs an output for the first input of {}, and at most one for each",
+            to.block.file)));
+  }
+  for (Id i = 0; from.output(i) != nullptr; ++i) {
+    const auto finding = check_boundary(from, *from.output(i), to, inputs[i]);
+    const bool of_gradients =
+        finding && (finding->rule == Rule::unmatched_p2p || finding->rule == Rule::grad_scale);
+    if (finding && (!forward_only || !of_gradients)) findings.push_back(*finding);
+  }
+}
+
+/// The axes of more than one rank, as the ranks are numbered.
+std::vector<Communicator> mesh_of(const Stage& stage) {
+  std::vector<Communicator> axes;
+  Id stride = 1;
+  for (const Id i : ids(count(stage.sizes().symbols()))) {
+    const Symbol& symbol = stage.sizes().symbols()[i];
+    if (symbol.kind != Symbol::axis || symbol.given == 1 || i == stage.proof.header.microbatches) continue;
+    axes.push_back({symbol.name, {}, static_cast<Id>(symbol.given), stride});
+    stride *= axes.back().size;
+  }
+  return axes;
+}
+
+/// A communicator's ranks are evenly spaced, so axes that are not neighbours in the mesh get one each.
+std::vector<Communicator> groups_of(const Stage& stage, const Axes& axes) {
+  std::vector<Communicator> groups;
+  for (const Communicator& axis : mesh_of(stage)) {
+    if (std::ranges::none_of(axes, [&](Id id) { return stage.sizes().symbols()[id].name == axis.name; }))
+      continue;
+    if (groups.empty() || groups.back().stride * groups.back().size != axis.stride) {
+      groups.push_back(axis);
+    } else {
+      groups.back().name += "+" + axis.name;
+      groups.back().size *= axis.size;
+    }
+  }
+  return groups;
+}
+
+CollectiveKind kind_of(const op::Exchange& exchange) {
+  if (const auto kind = collective_named(exchange.name.empty() ? name(exchange.move.kind) : exchange.name))
+    return *kind;
+  return exchange.move.kind == Move::shift ? CollectiveKind::all_to_all : CollectiveKind::all_reduce;
+}
+
+/// What an input's gradient needs runs in I, and the rest of backward in W. What comes after the last
+/// backward is the finalizer.
+void add_calls(const Stage& stage, Body& body) {
+  const Trace& trace = stage.proof.first_rank;
+  std::vector<Id> input_gradients;
+  Id last_backward = 0;
+  for (const Claim& claim : std::views::values(trace.claims)) {
+    if (claim.produced == none) continue;
+    last_backward = std::max(last_backward, claim.produced);
+    if (stage.block.tensors[claim.tensor].role == TensorSyntax::input)
+      input_gradients.push_back(claim.produced);
+  }
+  const std::vector<bool> for_inputs = trace.ancestors(input_gradients);
+  for (const Id id : ids(count(trace.nodes))) {
+    const Node& node = trace.nodes[id];
+    if (!node.communicates()) continue;
+    Op phase = id > last_backward && last_backward > 0 ? Op::reduce_grad : Op::F;
+    if (node.in_backward) phase = for_inputs[id] ? Op::I : Op::W;
+    const Node& input = trace.nodes[node.args[0]];
+    const std::string origin = fmt::format("{}{}", node.in_backward ? "the backward of " : "",
+                                           locate(stage.block.file, stage.block.terms[node.term].place));
+    for (const Communicator& group : groups_of(stage, node.exchange()->move.axes)) {
+      const auto named =
+          group.name == "ep" ? LayerNode::dispatch : node_kind_named(group.name).value_or(LayerNode::other);
+      const bool is_axis = named == LayerNode::dispatch || (named >= LayerNode::tp && named <= LayerNode::dp);
+      const LayerNode::Kind otherwise = phase == Op::reduce_grad ? LayerNode::dp : LayerNode::other;
+      body.calls.push_back({phase, kind_of(*node.exchange()), group, is_axis ? named : otherwise,
+                            type_of(stage.sizes(), input.shape, input.dtype), origin});
+    }
+  }
+}
+
+Body body_of(const Stage& stage, Id replicas) {
+  Body body;
+  if (stage.proof.holds()) add_calls(stage, body);
+  for (const Id row : stage.block.rows_of(TensorSyntax::parameter)) {
+    if (stage.proof.first_rank.claims.contains(row))
+      body.facts.parameters.push_back(name_of(stage.block, row));
+  }
+  if (const std::vector<Id> inputs = stage.block.rows_of(TensorSyntax::input); !inputs.empty()) {
+    body.input = local_type(stage, inputs[0], Dtype::f32);
+    body.facts.input_has_grad =
+        !stage.spec(inputs[0]).no_grad && is_floating(stage.spec(inputs[0]).dtype.value_or(Dtype::f32));
+  }
+  if (const Claim* output = stage.output(0)) {
+    const Node& node = stage.proof.first_rank.nodes[output->node];
+    body.output = local_type(stage, output->tensor, node.dtype);
+    body.facts.output_has_grad = node.requires_grad;
+  }
+  if (replicas > 1 && !body.facts.parameters.empty()) {
+    const auto ranks = static_cast<Id>(stage.proof.coverage.ranks);
+    body.calls.push_back(
+        {Op::reduce_grad, CollectiveKind::all_reduce, {"dp", {}, replicas, ranks}, LayerNode::dp});
+  }
+  return body;
+}
+
+Stage check_stage(const Block& block, Setting setting, const Stage* next) {
+  std::erase_if(setting.sizes, [&](const auto& size) {
+    return size.first != microbatch_axis && !declares(block, size.first);
+  });
+  for (const Statement& statement : block.declarations) {
+    if (statement.target == none) continue;
+    const Term& named = block.terms[statement.target];
+    if ((named.text == "pp" && statement.kind == Statement::mesh) ||
+        (named.text == microbatch_axis && statement.kind != Statement::mesh)) {
+      block.refuse(named.place, "under a schedule, this is the schedule's to give");
+    }
+  }
+  if (next != nullptr) setting.next = {&next->block, &next->proof.header};
+  Stage stage{block, check_block(block, setting)};
+  const auto key = [](const Communicator& axis) { return std::pair(axis.name, axis.size); };
+  if (next != nullptr && !std::ranges::equal(mesh_of(stage), mesh_of(*next), {}, key, key)) {
+    throw InvalidInput(fmt::format("its mesh is not that of {}", next->block.file), block.file);
+  }
+  return stage;
+}
+
+/// How many times the blocks' mesh is repeated.
+Id replicas_of(std::span<const Block> blocks, const Setting& setting) {
+  Id replicas = 1;
+  for (const auto& [name, size] : setting.sizes) {
+    if (std::ranges::any_of(blocks, [&, key = name](const Block& block) { return declares(block, key); }))
+      continue;
+    if (name != "dp" && size != 1) throw InvalidInput(fmt::format("no block declares {}", quote(name)));
+    limits::ranks.check(static_cast<std::uint64_t>(size));
+    replicas *= static_cast<Id>(size);
+  }
+  return replicas;
+}
+
+}  // namespace
+
+bool declares(const Block& block, std::string_view name) {
+  return std::ranges::any_of(block.declarations, [&](const Statement& statement) {
+    return statement.target != none && block.terms[statement.target].text == name;
+  });
+}
+
+std::vector<Coverage> attach_blocks(Schedule& schedule, std::span<const Block> blocks, Setting setting) {
+  if (blocks.size() != 1 && blocks.size() != 3) {
+    throw InvalidInput(
+        "give --block once for every stage, or three times: for the first, the middle and the last");
+  }
+  const Id replicas = replicas_of(blocks, setting);
+  if (!schedule.program || !schedule.obstacle.empty()) return {};
+  const Program& program = *schedule.program;
+  if (program.has_layers() || program.width > 1 || program.ideal ||
+      program.stages < (blocks.size() == 1 ? 1 : 2)) {
+    throw InvalidInput(
+        blocks.size() == 3 && program.stages == 1
+            ? "there is one stage, and so no first and last; give one block"
+            : "a block takes the place of layers and a mesh, in a pipeline of whole passes that communicates",
+        program.file);
+  }
+  setting.sizes[std::string(microbatch_axis)] = program.microbatches;
+
+  // From the last stage back. Two stages have no middle.
+  std::deque<Stage> stages;
+  for (const Block& block : std::views::reverse(blocks)) {
+    if (blocks.size() == 3 && program.stages == 2 && &block == &blocks[1]) continue;
+    stages.push_front(check_stage(block, setting, stages.empty() ? nullptr : &stages.front()));
+  }
+  std::vector<Finding> mismatches;
+  if (std::ranges::all_of(stages, &Proof::holds, &Stage::proof)) {
+    for (const Id i : ids(count(stages) - 1))
+      check_boundaries(stages[i], stages[i + 1], program.forward_only, mismatches);
+    const Stage& middle = stages[stages.size() / 2];
+    if (program.stages > stages.size()) check_boundaries(middle, middle, program.forward_only, mismatches);
+  }
+
+  std::vector<Body> bodies;
+  std::vector<Coverage> coverage;
+  for (const Stage& stage : stages) {
+    bodies.push_back(body_of(stage, replicas));
+    // A boundary that is wrong has its finding, and every message would repeat it.
+    bodies.back().types_messages = mismatches.empty() && stage.proof.holds();
+    coverage.push_back(stage.proof.coverage);
+    std::ranges::copy(stage.proof.findings, std::back_inserter(schedule.findings));
+  }
+  std::ranges::copy(mismatches, std::back_inserter(schedule.findings));
+  const auto width = static_cast<std::uint64_t>(coverage[0].ranks) * replicas;
+  limits::ranks.check(width);
+  schedule.program = attach_bodies(program, bodies, static_cast<Id>(width));
+  return coverage;
+}
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "schedules/schedule.h"
+#include "sim/tensor/check.h"
+
+namespace pipevet::tensor {
+
+/// Whether the block declares a size or a group of this name.
+bool declares(const Block& block, std::string_view name);
+
+/// Puts one block in every stage of a schedule, or three in the first, the middle and the last. Checks each
+/// over the schedule's microbatches, and the boundaries between them, and adds what it finds to the
+/// schedule's findings. A `dp` that no block declares is that many plain replicas. Throws InvalidInput.
+std::vector<Coverage> attach_blocks(Schedule& schedule, std::span<const Block> blocks, Setting setting);
+
+}  // namespace pipevet::tensor

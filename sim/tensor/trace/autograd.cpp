@@ -1,0 +1,82 @@
+// Derives a rank's backward from its own graph. Like PyTorch's engine, it visits the latest node first.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/tensor/trace/tape.h"
+
+namespace pipevet::tensor {
+
+Id Tape::pull_back(const Node& node, Id self, Id which, Id gradient) {
+  const Id x = node.args[which];
+  if (const auto* function = std::get_if<op::Apply>(&node.operation)) {
+    if (function->kind == op::Apply::reciprocal) return scale(multiply(gradient, multiply(self, self)), -1);
+    if (function->kind == op::Apply::floor) return filled(x, 0);
+    const bool steep = function->kind == op::Apply::singular || function->name == "sqrt";
+    return multiply(
+        gradient,
+        apply({steep ? op::Apply::singular : op::Apply::unknown, "the derivative of " + function->name}, x));
+  }
+  if (const auto* labels = std::get_if<op::Contract>(&node.operation)) {
+    Node product =
+        derived(op::Contract{{labels->out, labels->in.at(1 - which)}, labels->in.at(which)}, gradient);
+    if (node.args.size() == 2) product.args.push_back(node.args[1 - which]);
+    product.shape = shape(x);
+    return push(std::move(product));
+  }
+  if (const auto* taken = std::get_if<op::Take>(&node.operation)) {
+    return put(gradient, taken->dim, taken->runs, shape(x)[taken->dim].extent);
+  }
+  if (const auto* placed = std::get_if<op::Put>(&node.operation))
+    return take(gradient, placed->dim, placed->runs);
+  if (std::holds_alternative<op::Extreme>(node.operation)) {
+    // The share of each element. As a quotient, it obeys the chain rule through a maximum of maxima.
+    const op::Apply weight{op::Apply::unknown, "the weight in an extreme"};
+    return multiply(divide(gradient, apply(weight, self)), apply(weight, x));
+  }
+  if (const op::Exchange* forward = node.exchange(); forward != nullptr && forward->backward) {
+    Node typed = derived(op::Reshape{}, gradient);
+    typed.dtype = node.dtype;
+    const Id result =
+        exchange(push(std::move(typed)), {.move = *forward->backward, .repeat = forward->repeat});
+    if (same_shape(shape(result), shape(x))) return result;
+    throw Fault(Rule::shape, fmt::format("the backward {} gives a gradient of {} for a tensor of {}",
+                                         name(forward->backward->kind), shape_text(result), shape_text(x)));
+  }
+  return std::holds_alternative<op::Reshape>(node.operation) ? reshape(gradient, shape(x)) : gradient;
+}
+
+std::vector<Id> Tape::backpropagate(const std::vector<std::pair<Id, Id>>& seeds, Id target) {
+  const Id size = count(trace_.nodes);
+  std::vector<bool> wanted(size);
+  for (const Id id : ids(size)) {
+    const Node& node = (*this)[id];
+    const auto leads_there = [&](Id arg) -> bool { return wanted[arg]; };
+    wanted[id] =
+        node.requires_grad && (target == none || id == target || std::ranges::any_of(node.args, leads_there));
+  }
+
+  const Id caller = term_;
+  in_backward_ = true;
+  std::vector<Id> gradients(size, none);
+  const auto accumulate = [&](Id node, Id gradient) {
+    gradients[node] = gradients[node] == none ? gradient : add(gradients[node], gradient);
+  };
+  for (const auto& [node, gradient] : seeds) {
+    if (wanted[node]) accumulate(node, gradient);
+  }
+  for (const Id id : std::views::reverse(ids(size))) {
+    if (gradients[id] == none) continue;
+    const Node& node = (*this)[id];
+    term_ = node.term;
+    for (const Id which : ids(count(node.args))) {
+      if (wanted[node.args[which]]) accumulate(node.args[which], pull_back(node, id, which, gradients[id]));
+    }
+  }
+  in_backward_ = false;
+  term_ = caller;
+  return gradients;
+}
+
+}  // namespace pipevet::tensor

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "sim/tensor/trace/header.h"
+
+namespace pipevet::tensor {
+
+/// By case, then by position along its axes: whether it holds there.
+using Flags = std::vector<std::vector<bool>>;
+
+/// What the ranks of one run share.
+struct World {
+  const Block& block;
+  const Header& header;
+  Sizes& sizes;
+  Grid grid{};
+  Flags flags{};
+  bool one_device = true;
+  const Trace* reference = nullptr;             ///< The one-device run.
+  const std::vector<Trace>* earlier = nullptr;  ///< The last try, which tells the lengths of uneven gathers.
+  std::uint64_t effort = 0;                     ///< Terms evaluated and nodes made so far.
+};
+
+/// Ends a rank's run, as an exception would end the real one. Rule::undecided only ends the checker's.
+class Fault : public std::runtime_error {
+ public:
+  Fault(Rule rule, const std::string& message, std::string hint = {})
+      : std::runtime_error(message), rule_(rule), hint_(std::move(hint)) {}
+
+  Rule rule() const { return rule_; }
+  const std::string& hint() const { return hint_; }
+
+ private:
+  Rule rule_;
+  std::string hint_;
+};
+
+/// Writes one rank's trace. Each method checks shapes, dtypes and devices, and returns the node it made.
+class Tape {
+ public:
+  Tape(World& world, Id rank) : world_(world), rank_(rank) {}
+
+  World& world() const { return world_; }
+  Sizes& sizes() const { return world_.sizes; }
+  Trace& trace() { return trace_; }
+  const Node& operator[](Id node) const { return trace_.nodes[node]; }
+  const Shape& shape(Id node) const { return trace_.nodes[node].shape; }
+  std::string shape_text(Id node) const { return text(sizes(), shape(node)); }
+
+  /// The term that what follows belongs to, and that a fault points at.
+  void at(Id term) { term_ = term; }
+  Id term() const { return term_; }
+  /// Ends a run that is far longer than any layer's.
+  void spend();
+
+  /// Those axes that have more than one rank in this run.
+  Axes live(Axes axes) const;
+  /// This rank's position along the axes, whose sizes are fixed from now on.
+  std::int64_t position(const Axes& axes);
+  Id rank() const { return rank_; }
+  std::vector<Id> group(const Axes& axes) const { return world_.grid.group(rank_, axes); }
+
+  /// A node that is no function of others, on the rank's device.
+  Node source(Operation operation, Shape shape, Dtype dtype) const;
+  /// A node like `x`, that is a function of it.
+  Node derived(Operation operation, Id x) const;
+  Id push(Node node);
+
+  Id number(const Size& value);
+  Id filled(Id like, const Size& value);
+  /// The same values as a leaf of autograd. One that requires grad must be made of a tensor that does not.
+  Id detach(Id x, bool requires_grad = false);
+
+  Id apply(op::Apply function, Id x);
+  Id add(Id a, Id b);
+  Id multiply(Id a, Id b);
+  Id scale(Id x, const Size& factor) { return factor == 1 ? x : multiply(x, number(factor)); }
+  Id subtract(Id a, Id b) { return add(a, scale(b, -1)); }
+  Id divide(Id a, Id b) { return multiply(a, apply({op::Apply::reciprocal, "division"}, b)); }
+
+  /// Labels that both have must have equal extents.
+  Id einsum(Id a, Id b, op::Contract labels);
+  /// Keeps these dimensions in this order, and sums over the rest.
+  Id keep(Id x, const std::vector<Id>& dims);
+  /// Leaves each of these dimensions with one element.
+  Id sum(Id x, const std::vector<Id>& dims);
+  Id expand(Id x, const Shape& to);
+  Id reshape(Id x, Shape to);
+  Id take(Id x, Id dim, std::vector<Run> runs);
+  Id put(Id x, Id dim, std::vector<Run> runs, const Size& extent);
+  Id exchange(Id x, op::Exchange exchange);
+
+  /// One of `parts` equal parts of a dimension.
+  Size part(const Dim& dim, const Size& parts);
+  bool same_shape(const Shape& a, const Shape& b);
+  void require_same_device(Id a, Id b) const;
+
+  /// Runs autograd from pairs of a node and its gradient. Returns the gradients by node, with `none` for
+  /// what it does not reach. With a `target`, only what leads there runs.
+  std::vector<Id> backpropagate(const std::vector<std::pair<Id, Id>>& seeds, Id target = none);
+
+ private:
+  Node combined(Operation operation, Id a, Id b) const;
+  Shape broadcast(Id a, Id b);
+  std::vector<Id> labels_within(Id x, const Shape& whole, Id& spare);
+  /// The gradient of one argument of a node.
+  Id pull_back(const Node& node, Id self, Id which, Id gradient);
+
+  World& world_;
+  Id rank_;
+  Trace trace_;
+  Id term_ = none;
+  bool in_backward_ = false;
+  std::map<Id, Id> exchanges_;  ///< How many each term has made.
+};
+
+/// 0, 1, ... up to `size`.
+std::vector<Id> iota(std::size_t size);
+
+}  // namespace pipevet::tensor
