@@ -26,6 +26,10 @@ class Attacher {
       if (body.input) facts.input = row_of(*body.input);
       if (body.output) facts.output = row_of(*body.output);
     }
+    for (const Pass& pass : from.passes) {
+      for (const std::string& weight : body_of(pass.stage).tied)
+        holders_[weight].insert(from.rank_of(pass.step));
+    }
   }
 
   void write_rank(Id rank, Id width) {
@@ -48,6 +52,7 @@ class Attacher {
     if (!from_.forward_only && !reduces_) {
       for (const Id stage : stages) write_calls(none, stage, Op::reduce_grad);
     }
+    if (!from_.forward_only) sum_tied_weights();
     out_.finish_rank();
     if (!std::ranges::all_of(bodies_, &Body::types_messages)) return;
     type_messages(to_.ranks.back().steps, true);
@@ -87,6 +92,17 @@ class Attacher {
     }
   }
 
+  void sum_tied_weights() {
+    for (const auto& [weight, ranks] : holders_) {
+      if (ranks.size() < 2 || !ranks.contains(rank_)) continue;
+      const auto [row, is_new] = tied_comms_.try_emplace(weight, count(to_.comms));
+      if (is_new) to_.comms.push_back({"tied " + weight, {ranks.begin(), ranks.end()}});
+      out_.step(Op::wait,
+                out_.collective(row->second, {.kind = CollectiveKind::all_reduce, .origin = weight}));
+      out_.tag(none, {LayerNode::embd});
+    }
+  }
+
   /// A send has the type of the pass that last wrote its buffer, and a receive of the next that reads it.
   void type_messages(auto steps, bool sends) {
     std::map<Id, Id> types;
@@ -114,7 +130,9 @@ class Attacher {
   Id rank_ = 0;
   Id first_rank_ = 0;
   std::map<TensorType, Id> rows_;
-  std::map<std::string, Id> comms_;  ///< The rank's own.
+  std::map<std::string, Id> comms_;              ///< The rank's own.
+  std::map<std::string, std::set<Id>> holders_;  ///< The ranks of each tied weight.
+  std::map<std::string, Id> tied_comms_;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct Body {
   };
 
   std::vector<Call> calls;
+  std::set<std::string> tied;  ///< Weights whose gradients it sums with the other stages that name them here.
   std::optional<TensorType> input;
   std::optional<TensorType> output;
   bool types_messages = true;

@@ -145,7 +145,10 @@ CostTable::CostTable(std::string_view text, Id stages) {
 
 std::string CostTable::unused(const Program& program) const {
   if (!program.has_layers()) {
-    return has_nodes_ ? "the costs of nodes are ignored, because passes are whole; give --layers" : "";
+    // The collectives of a block are nodes too.
+    return has_nodes_ && program.layer_nodes.empty()
+               ? "the costs of nodes are ignored, because passes are whole; give --layers"
+               : "";
   }
   if (has_stages_ && has_nodes_) {
     return "the cost of a stage counts only for nodes that have none of their own";

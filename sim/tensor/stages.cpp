@@ -7,113 +7,10 @@
 #include <algorithm>
 
 #include "schedules/model/body.h"
-#include "sim/verify/tensor_types.h"
+#include "sim/tensor/boundaries.h"
 
 namespace pipevet::tensor {
 namespace {
-
-struct Stage {
-  const Block& block;
-  Proof proof;
-
-  const Sizes& sizes() const { return proof.header.sizes; }
-  const Spec& spec(Id tensor) const { return proof.header.specs[tensor]; }
-
-  /// The claim of an output on the first rank, or null.
-  const Claim* output(Id index) const {
-    const auto found = proof.first_rank.claims.find(count(block.tensors) + index);
-    return found == proof.first_rank.claims.end() ? nullptr : &found->second;
-  }
-};
-
-TensorType type_of(const Sizes& sizes, const Shape& shape, Dtype dtype) {
-  constexpr std::array names{"bool", "int64", "bfloat16", "float16", "float32", "float64"};
-  std::vector<std::int64_t> extents;
-  for (const Dim& dim : shape) extents.push_back(sizes.given(dim.extent).floor());
-  return {.shape = extents, .strides = {}, .dtype = names.at(static_cast<std::size_t>(dtype))};
-}
-
-TensorType local_type(const Stage& stage, Id tensor, Dtype dtype) {
-  Shape shape = stage.spec(tensor).shape;
-  for (const Cut& cut : stage.spec(tensor).cuts)
-    shape[cut.dim].extent = shape[cut.dim].extent / size_of(cut.axes);
-  return type_of(stage.sizes(), shape, stage.spec(tensor).dtype.value_or(dtype));
-}
-
-/// The same text for the same placement, whatever the names of the dimensions.
-std::string placement_text(const Stage& stage, Id tensor) {
-  const Sizes& sizes = stage.sizes();
-  const auto live = [&](Axes axes) {
-    std::erase_if(axes, [&](Id axis) { return sizes.symbols()[axis].given == 1; });
-    return axes;
-  };
-  std::vector<Cut> cuts = stage.spec(tensor).cuts;
-  std::ranges::stable_sort(cuts, {}, &Cut::dim);
-  std::string words;
-  for (const Cut& cut : cuts) {
-    if (live(cut.axes).empty()) continue;
-    words += fmt::format(" {}({}, {}", cut.zigzag.empty() ? "shard" : "zigzag", cut.dim,
-                         text(sizes, live(cut.axes)));
-    for (const Size& length : cut.zigzag)
-      words += cut.zigzag.size() > 1 ? ", " + to_string(sizes.given(length)) : "";
-    words += ')';
-  }
-  Axes partial = live(stage.spec(tensor).partial);
-  std::ranges::sort(partial);
-  if (!partial.empty()) words += fmt::format(" partial({})", text(sizes, partial));
-  return words.empty() ? "replicated" : words.substr(1);
-}
-
-std::optional<Finding> check_boundary(const Stage& from, const Claim& output, const Stage& to, Id input) {
-  const Node& sent = from.proof.first_rank.nodes[output.node];
-  const auto finding = [&](Rule rule, const std::string& here, const std::string& there) {
-    const Id subject = to.block.tensors[input].subject;
-    Finding made = from.block.finding(from.block.tensors[output.tensor].subject, rule,
-                                      fmt::format("{}, but the next stage's {}", here, there));
-    made.details = {fmt::format("That is {}, at {}.", name_of(to.block, input),
-                                locate(to.block.file, to.block.terms[subject].place))};
-    return made;
-  };
-  const TensorType ours = local_type(from, output.tensor, sent.dtype);
-  const TensorType theirs = local_type(to, input, Dtype::f32);
-  if (ours != theirs)
-    return finding(Rule::message_mismatch, "each rank sends " + to_string(ours),
-                   "input is " + to_string(theirs));
-  if (const auto [a, b] = std::pair(placement_text(from, output.tensor), placement_text(to, input)); a != b) {
-    const bool order = (a + b).find("zigzag") != std::string::npos;
-    return finding(order ? Rule::token_layout : Rule::placement, "this output is " + a, "input is " + b);
-  }
-  if (!sent.requires_grad) return std::nullopt;
-  if (!to.proof.first_rank.claims.contains(input) || to.proof.unreached_inputs.contains(input)) {
-    return finding(Rule::unmatched_p2p, "this output waits for a gradient", "input gets none to send back");
-  }
-  const Rational expected = from.sizes().given(from.spec(output.tensor).grad_factor);
-  const Rational returned = to.sizes().given(to.spec(input).grad_factor);
-  if (expected == returned) return std::nullopt;
-  Finding made =
-      finding(Rule::grad_scale, fmt::format("this output has grad_factor({})", to_string(expected)),
-              fmt::format("input has grad_factor({})", to_string(returned)));
-  if (expected != 0) made.factor = (returned / expected).to_double();
-  return made;
-}
-
-/// The outputs of a stage are the first inputs of the next.
-void check_boundaries(const Stage& from, const Stage& to, bool forward_only, std::vector<Finding>& findings) {
-  const std::vector<Id> inputs = to.block.rows_of(TensorSyntax::input);
-  if (from.output(0) == nullptr || from.output(count(inputs)) != nullptr) {
-    return findings.push_back(from.block.finding(
-        none, Rule::config,
-        fmt::format(
-            "a stage before another needs an output for the first input of {}, and at most one for each",
-            to.block.file)));
-  }
-  for (Id i = 0; from.output(i) != nullptr; ++i) {
-    const auto finding = check_boundary(from, *from.output(i), to, inputs[i]);
-    const bool of_gradients =
-        finding && (finding->rule == Rule::unmatched_p2p || finding->rule == Rule::grad_scale);
-    if (finding && (!forward_only || !of_gradients)) findings.push_back(*finding);
-  }
-}
 
 /// The axes of more than one rank, as the ranks are numbered.
 std::vector<Communicator> mesh_of(const Stage& stage) {
@@ -145,8 +42,7 @@ std::vector<Communicator> groups_of(const Stage& stage, const Axes& axes) {
 }
 
 CollectiveKind kind_of(const op::Exchange& exchange) {
-  if (const auto kind = collective_named(exchange.name.empty() ? name(exchange.move.kind) : exchange.name))
-    return *kind;
+  if (const auto kind = collective_named(exchange.move.called())) return *kind;
   return exchange.move.kind == Move::shift ? CollectiveKind::all_to_all : CollectiveKind::all_reduce;
 }
 
@@ -186,8 +82,10 @@ Body body_of(const Stage& stage, Id replicas) {
   Body body;
   if (stage.proof.holds()) add_calls(stage, body);
   for (const Id row : stage.block.rows_of(TensorSyntax::parameter)) {
-    if (stage.proof.first_rank.claims.contains(row))
-      body.facts.parameters.push_back(name_of(stage.block, row));
+    if (!stage.proof.first_rank.claims.contains(row)) continue;
+    body.facts.parameters.push_back(name_of(stage.block, row));
+    if (stage.spec(row).summed_over_stages && stage.proof.holds())
+      body.tied.insert(body.facts.parameters.back());
   }
   if (const std::vector<Id> inputs = stage.block.rows_of(TensorSyntax::input); !inputs.empty()) {
     body.input = local_type(stage, inputs[0], Dtype::f32);
@@ -277,7 +175,8 @@ std::vector<Coverage> attach_blocks(Schedule& schedule, std::span<const Block> b
   if (std::ranges::all_of(stages, &Proof::holds, &Stage::proof)) {
     for (const Id i : ids(count(stages) - 1))
       check_boundaries(stages[i], stages[i + 1], program.forward_only, mismatches);
-    const Stage& middle = stages[stages.size() / 2];
+    if (!program.forward_only) check_ties(stages, mismatches);
+    Stage& middle = stages[stages.size() / 2];
     if (program.stages > stages.size()) check_boundaries(middle, middle, program.forward_only, mismatches);
   }
 

@@ -114,7 +114,8 @@ class Parser {
     }
     const bool tensor = owner.value > Expression::backward;
     const auto found = std::ranges::find(attribute_names, token_) - attribute_names.begin();
-    if (found > Expression::requires_grad || (tensor ? found == Expression::chunk : found > Expression::chunk)) {
+    if (found > Expression::requires_grad ||
+        (tensor ? found == Expression::chunk : found > Expression::chunk)) {
       fail(tensor ? "expected one of stage, mb, shape, requires_grad" : "expected one of stage, mb, chunk");
     }
     if (found >= Expression::shape && !with_blocks_)

@@ -76,7 +76,8 @@ void check_stage(const RankView& view, Id number, const Stage& stage, Findings& 
     findings.error(Rule::grad_scale, program, stage.reduce, [&](Finding& f) {
       f.message = fmt::format("stage {}'s gradients are reduced with {} still to come", number,
                               plural(stage.late, "microbatch"));
-      f.details = {fmt::format("What is added later is never reduced, and never divided by {}.", m)};
+      f.details = {m == 1 ? "What is added later is never reduced."
+                          : fmt::format("What is added later is never reduced, and never divided by {}.", m)};
       name_parameters(program, number, f);
       f.hint = "reduce after " + describe::cite(view.analysis, stage.last);
       f.factor = m;

@@ -39,6 +39,32 @@ struct Shell : Scratch {
   }
 };
 
+TEST_CASE("a block's findings and errors come with line and caret") {
+  const Shell shell;
+  const std::string head = "mesh tp = 2\ndims h = 4\nparam w: [h] grad_sum(tp)\n";
+  shell.write("a.block", head + "loss sum(w)\n");
+  CHECK(shell("pipevet check a.block --set tp=8").out ==
+        "a.block:3:7: error[grad-scale]: the gradient of w is tp = 8 times too large\n"
+        "  3 | param w: [h] grad_sum(tp)\n"
+        "    |       ^\n"
+        "  it is already complete on every tp rank, and grad_sum(tp) adds 8 copies\n"
+        "1 error in a block on 8 ranks\n");
+  CHECK(shell("pipevet check - --tp 4 --json < a.block").answer()["findings"].at(0)["factor"] == 4);
+  CHECK(shell("pipevet check a.block --tp 1 --json").answer()["sizes"] ==
+        json{{"all", true}, {"conditions", {"tp = 1"}}});
+
+  shell.write("b.block", head + "loss sum(v)\n");
+  const auto invalid = shell("pipevet check b.block");
+  CHECK(invalid.status == 2);
+  CHECK(invalid.err == "b.block:4:10: error: 'v' has no value here\n  4 | loss sum(v)\n    |          ^\n");
+
+  shell.write("c.block", head + "loss fft(w)\n");
+  CHECK(shell("pipevet check c.block").status == 3);
+  CHECK(shell("pipevet check --schedule 1f1b --pp 1 --microbatches 2 --block c.block").status == 3);
+  CHECK(shell("pipevet sim --schedule 1f1b --pp 1 --microbatches 2 --block a.block").status == 1);
+  CHECK_CONTAINS(shell("pipevet sim a.block").err, "give this as --block");
+}
+
 TEST_CASE("a finding gives its place, the cause, the evidence and a hint") {
   const Shell shell;
   shell.write("schedule.csv", swapped);

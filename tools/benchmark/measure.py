@@ -112,12 +112,27 @@ def mesh() -> Row:
     return Row("time for 16,384 ranks over that for 64", times, wide / narrow, 1.5, at_least=False)
 
 
+def gradients() -> Iterator[Row]:
+    """Every gradient of an MoE layer, through the combined schedule on DeepSeek-V3's 2,048 ranks."""
+    job = "check --schedule combined --pp 16 --microbatches 128 --ep 64 --dp 128 --block examples/blocks/moe.block"
+    sizes = "--set experts=256 --set k=8 --set f=2048 --set tokens=524288"
+    command = [PIPEVET, *job.split(), *sizes.split(), "--set"]
+    usual = measure([*command, "h=7168"]).seconds
+    wider = measure([*command, "h=114688"]).seconds
+    yield Row(
+        "seconds to follow gradients on 2,048 ranks", f"{usual * 1000:.0f} ms", usual, 1, at_least=False
+    )
+    times = f"{wider * 1000:.0f} ms against {usual * 1000:.0f} ms"
+    yield Row("that time at 16 times the hidden size", times, wider / usual, 1.2, at_least=False)
+
+
 def rows() -> Iterator[Row]:
     yield against_pytorch(32, 512, target=80)
     yield against_pytorch(64, 1024, target=120)
     yield from scaling()
     yield from reading()
     yield mesh()
+    yield from gradients()
 
 
 def main() -> int:

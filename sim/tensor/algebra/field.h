@@ -30,7 +30,7 @@ class Field {
 
   /// Zero for zero.
   Field inverse() const;
-  /// The fraction that this is, if one of at most `bits` bits in all fits.
+  /// The simplest fraction that has this fingerprint, if it has at most `bits` bits in all.
   std::optional<Rational> as_rational(unsigned bits = 44) const;
   bool is_zero() const { return value_ == 0; }
   std::uint64_t bits() const { return value_; }

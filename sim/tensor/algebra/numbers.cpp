@@ -99,14 +99,17 @@ std::optional<Rational> Field::as_rational(unsigned bits) const {
   auto numerator = static_cast<std::int64_t>(value_);
   std::int64_t earlier_denominator = 0;
   std::int64_t denominator = 1;
-  while (numerator != 0) {
-    if (numerator * magnitude(denominator) < (std::uint64_t{1} << bits))
-      return Rational(numerator, denominator);
+  std::optional<Rational> simplest;
+  for (Wide bound = Wide{1} << bits; numerator != 0;) {
+    if (const Wide size = numerator * magnitude(denominator); size < bound) {
+      bound = size;
+      simplest = Rational(numerator, denominator);
+    }
     const std::int64_t quotient = earlier / numerator;
     earlier = std::exchange(numerator, earlier % numerator);
     earlier_denominator = std::exchange(denominator, earlier_denominator - (quotient * denominator));
   }
-  return std::nullopt;
+  return simplest;
 }
 
 }  // namespace pipevet::tensor

@@ -31,6 +31,12 @@ class Search {
     for (const auto explain : {&Search::partial_operand, &Search::crossed_operands}) {
       if (auto finding = (this->*explain)(*culprit, for_gradient)) return finding;
     }
+    // In a loop that one device goes through less often, the twin is only a guess.
+    const auto turns = [&](const Trace& trace) {
+      return std::ranges::count(trace.results, culprit->term, &Result::term);
+    };
+    if (trace_.nodes[culprit->node].exchange() != nullptr && turns(trace_) != turns(experiment_.reference))
+      return std::nullopt;
     return local_view(*culprit);
   }
 

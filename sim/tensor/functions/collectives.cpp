@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "sim/tensor/functions/functions.h"
 
@@ -71,29 +73,63 @@ Move move_of(const Call& call, Id x) {
   return move;
 }
 
+/// Tells the group a number, and returns those of all its members. One that the last try did not learn is
+/// taken to equal this rank's.
+std::vector<Size> share_number(Tape& tape, const Axes& axes, const Size& own) {
+  const std::size_t turn = tape.trace().shared_numbers.size();
+  tape.trace().shared_numbers.push_back(own);
+  std::vector<Size> numbers;
+  for (const Id member : tape.group(axes)) {
+    const std::vector<Size>& theirs = (*tape.world().earlier)[member].shared_numbers;
+    numbers.push_back(member != tape.rank() && turn < theirs.size() ? theirs[turn] : own);
+  }
+  return numbers;
+}
+
 /// Each rank puts its rows among zeros, and these are summed. The backward then ends in taking them back.
 Id gather_unevenly(Tape& tape, Id x, op::Exchange exchange) {
-  const Id dim = exchange.move.dim;
-  const Size own = tape.shape(x)[dim].extent;
-  const std::size_t turn = tape.trace().uneven_lengths.size();
-  tape.trace().uneven_lengths.push_back(own);
-  tape.sizes().fix(size_of(exchange.move.axes));
-  Size start = 0;
-  Size total = 0;
-  for (const Id member : tape.group(exchange.move.axes)) {
-    const std::vector<Size>& theirs = (*tape.world().earlier)[member].uneven_lengths;
-    if (member == tape.rank()) start = total;
-    total = tape.sizes().add(total, member != tape.rank() && turn < theirs.size() ? theirs[turn] : own);
-  }
-  exchange.move.kind = Move::all_reduce;
-  exchange.name = "all_gather";
+  Move& move = exchange.move;
+  const Size own = tape.shape(x)[move.dim].extent;
+  const std::vector<Size> lengths = share_number(tape, move.axes, own);
+  const auto sum = [&](auto sizes) {
+    return std::accumulate(sizes.begin(), sizes.end(), Size(0),
+                           [&](const Size& a, const Size& b) { return tape.sizes().add(a, b); });
+  };
+  const Size start = sum(std::views::take(lengths, tape.position(move.axes)));
+  const Id padded = tape.put(x, move.dim, {{start, own}}, sum(std::views::all(lengths)));
+  move.name = name(std::exchange(move.kind, Move::all_reduce));
   if (std::optional<Move>& backward = exchange.backward) {
     if (backward->kind != Move::slice && backward->kind != Move::reduce_scatter) {
       throw InvalidInput("the backward of an uneven gather is slice, reduce_scatter or None");
     }
+    backward->name = name(backward->kind);
     backward->kind = backward->kind == Move::slice ? Move::identity : Move::all_reduce;
   }
-  return tape.exchange(tape.put(x, dim, {{start, own}}, total), std::move(exchange));
+  return tape.exchange(padded, std::move(exchange));
+}
+
+/// The result stays a number, so that ranks can agree on a count and then loop over it.
+Value reduce_number(Tape& tape, Value value, const Move& move) {
+  if (tape.live(move.axes).empty()) return value;
+  Sizes& sizes = tape.sizes();
+  const Size members = size_of(move.axes);
+  const std::vector<Size> numbers = share_number(tape, move.axes, value.size);
+  value.axes.clear();
+  if (std::ranges::count(numbers, value.size) == std::ssize(numbers)) {
+    value.size = value.size * (move.reduction == Move::sum ? members : 1);
+    return value;
+  }
+  sizes.fix(members);
+  value.size = numbers.front();
+  for (const Size& number : std::views::drop(numbers, 1)) {
+    if (move.reduction < Move::max) {
+      value.size = sizes.add(value.size, number);
+    } else if (std::is_lt(sizes.compare(value.size, number)) == (move.reduction == Move::max)) {
+      value.size = number;
+    }
+  }
+  value.size = value.size / (move.reduction == Move::mean ? members : 1);
+  return value;
 }
 
 Value collective(const Call& call) {
@@ -101,9 +137,21 @@ Value collective(const Call& call) {
   const Id x = call.tensor();
   const Move move = move_of(call, x);
   op::Exchange exchange{move, backward_of(call, move)};
+  const auto crosses_microbatches = [&](const Move& each) {
+    return std::ranges::count(each.axes, tape.world().header.microbatches) > 0;
+  };
+  if (tape[x].requires_grad &&
+      (crosses_microbatches(move) || crosses_microbatches(exchange.backward.value_or(Move())))) {
+    throw InvalidInput(
+        "microbatches run one after another, so only what is known beforehand, such as a count of tokens, "
+        "can cross them");
+  }
   const bool uneven = call.flag("uneven") && !tape.live(move.axes).empty();
-  return Value::at(uneven ? gather_unevenly(tape, x, std::move(exchange))
-                          : tape.exchange(x, std::move(exchange)));
+  const Id result =
+      uneven ? gather_unevenly(tape, x, std::move(exchange)) : tape.exchange(x, std::move(exchange));
+  return call["x"].kind == Value::number && move.kind == Move::all_reduce
+             ? reduce_number(tape, call["x"], move)
+             : Value::at(result);
 }
 
 constexpr auto functions = std::to_array<Function>({

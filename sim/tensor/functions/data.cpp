@@ -46,7 +46,7 @@ Value idle(const Call& call) {
   if (row == none || world.header.cases[row].axes != call.axes())
     throw InvalidInput("declare it first: `case idle(AXIS)`");
   return Value::truth(!world.one_device &&
-                      world.flags[row][world.grid.index(call.tape().rank(), call.axes())]);
+                      call.tape().flags(row)[world.grid.index(call.tape().rank(), call.axes())]);
 }
 
 Value start(const Call& call) {
@@ -103,10 +103,13 @@ Value literal(const Call& call) {
   Dtype dtype = Dtype::integer;
   for (const Value& item : listed ? call["list"].items : std::vector{call["list"]}) {
     values.values.push_back(as_number(item, "an element"));
-    if (!call.tape().sizes().given(item.size).is_whole()) dtype = Dtype::f32;
+    if (item.is_float || !call.tape().sizes().given(item.size).is_whole()) dtype = Dtype::f32;
   }
   const Shape shape = listed ? Shape{{count(values.values)}} : Shape{};
-  return constant(call, call.tape().source(std::move(values), shape, dtype));
+  Value result = constant(call, call.tape().source(values, shape, dtype));
+  for (const Size& value : values.values) result.runs.push_back({value, 1});
+  if (values.values.size() > 1) call.tape().trace().knows_its_place = true;
+  return result;
 }
 
 Id positions(Tape& tape, const Dim& dim, const std::string& device) {
@@ -122,16 +125,29 @@ Value arange(const Call& call) {
   const Value length = operate(tape, "-", {call[from_zero ? "start" : "stop"], first});
   tape.trace().knows_its_place = true;
   const Id counted = positions(tape, {as_number(length, "a bound"), length.name}, tape.world().header.device);
-  return constant(call, tape.derived(op::Reshape{}, tape.add(counted, tape.number(first.size))));
+  Value result =
+      constant(call, tape.derived(op::Reshape{}, tape.add(counted, as_tensor(tape, first, "a bound"))));
+  result.runs = {{first.size, length.size}};
+  return result;
 }
 
 Value detach(const Call& call) { return Value::at(call.tape().detach(call.tensor())); }
 
 Value scale_grad(const Call& call) {
   Tape& tape = call.tape();
-  const Id value = tape.detach(call.tensor());
-  const Id nothing = tape.subtract(call.tensor(), value);
-  return Value::at(tape.add(value, tape.multiply(nothing, tape.detach(call.tensor("factor")))));
+  const Id x = call.tensor();
+  return Value::at(tape.with_gradient(tape.detach(x), x, tape.detach(call.tensor("factor"))));
+}
+
+/// The input or parameter of which this is at most a converted copy, or null.
+Leaf* leaf_behind(Scope& scope, Id x) {
+  const Tape& tape = scope.tape();
+  for (; std::holds_alternative<op::Reshape>(tape[x].operation); x = tape[x].args[0]) {
+    for (Leaf& leaf : std::views::values(scope.leaves())) {
+      if (leaf.node == x) return &leaf;
+    }
+  }
+  return nullptr;
 }
 
 Value grad(const Call& call) {
@@ -143,14 +159,14 @@ Value grad(const Call& call) {
                        : !tape.sizes().equate(elements(tape.shape(y)), 1)) {
     throw Fault(Rule::shape, fmt::format("this needs a seed of {}", tape.shape_text(y)));
   }
-  const Id gradient = tape.backpropagate({{y, seed}}, x)[x];
-  if (gradient == none)
+  Leaf* leaf = leaf_behind(call.scope(), x);
+  const Id found = tape.backpropagate({leaf == nullptr ? std::pair(y, seed) : tape.root(y, seed)}, x)[x];
+  if (found == none)
     throw Fault(Rule::exception,
                 "no path of gradients leads from one tensor to the other, so PyTorch raises");
-  Node typed = tape.derived(op::Reshape{}, x);
-  typed.args = {gradient};
-  typed.requires_grad = false;
-  return Value::at(tape.push(std::move(typed)));
+  if (leaf != nullptr)
+    leaf->produced = tape.accumulate(leaf->produced, tape.as_gradient_of(leaf->node, found));
+  return Value::at(tape.as_gradient_of(x, found));
 }
 
 Value to(const Call& call) {
@@ -161,7 +177,7 @@ Value to(const Call& call) {
   if (dtype) return Value::at(convert(tape, call.tensor(), *dtype));
   Node node = tape.derived(op::Reshape{}, call.tensor());
   node.device = as_device(call["target"]);
-  return Value::at(tape.push(std::move(node)));
+  return {.kind = Value::tensor, .node = tape.push(std::move(node)), .runs = call["x"].runs};
 }
 
 Value encode(const Call& call) {
@@ -197,7 +213,7 @@ Value topk_mask(const Call& call) {
   const Id row = case_of(tape.world(), Case::idle);
   if (row == none) return Value::at(mask);
 
-  const std::vector<bool>& idle = tape.world().flags[row];
+  const std::vector<bool> idle = tape.flags(row);
   const Size each = tape.part(experts, size_of(tape.world().header.cases[row].axes));
   std::vector<Run> busy;
   for (const Id i : ids(count(idle))) {

@@ -74,10 +74,9 @@ Value call_function(Scope& scope, const Term& call, const std::vector<Value>& ar
   return function.run(Call(scope, call, function.parameters, arguments));
 }
 
-Value make_list(Tape& tape, std::vector<Value> items) {
+Value make_list(std::vector<Value> items) {
   for (const Value& item : items) {
     for (const Value& inner : item.items) {
-      tape.spend();
       if (inner.kind == Value::list) throw InvalidInput("a list may hold lists, but these may not");
     }
   }

@@ -59,12 +59,14 @@ void require_known(std::string_view function);
 Value call_function(Scope& scope, const Term& call, const std::vector<Value>& arguments);
 Value operate(Tape& tape, std::string_view symbol, const std::vector<Value>& operands);
 /// Lists nest one deep at most, which is all that pairs in a loop need.
-Value make_list(Tape& tape, std::vector<Value> items);
+Value make_list(std::vector<Value> items);
 
 std::optional<Move::Reduction> reduction_named(std::string_view text);
 
 // What more than one file builds on.
 Id convert(Tape& tape, Id x, Dtype dtype);
+Id exponential(Tape& tape, Id x);
+
 Id matmul(Tape& tape, Id a, Id b);
 Id unsqueeze(Tape& tape, Id x, Id position);
 /// `ids` with a last dimension that is 1 at each id.

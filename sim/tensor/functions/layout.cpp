@@ -63,7 +63,13 @@ Value squeeze(const Call& call) {
 }
 
 Value expand(const Call& call) {
-  return Value::at(call.tape().expand(call.tensor(), as_shape(call["shape"])));
+  const Id x = call.tensor();
+  const Shape& from = call.tape().shape(x);
+  Shape to = as_shape(call["shape"]);
+  for (std::size_t i = 1; i <= std::min(from.size(), to.size()); ++i) {
+    if (to[to.size() - i].extent == -1) to[to.size() - i] = from[from.size() - i];
+  }
+  return Value::at(call.tape().expand(x, to));
 }
 
 Value narrow(const Call& call) {
@@ -104,12 +110,7 @@ Value chunk(const Call& call) {
       Shape(static_cast<std::size_t>(parts), {tape.part(tape.shape(x)[dim], call.number("count"))}));
 }
 
-Value concat(const Call& call) {
-  Tape& tape = call.tape();
-  std::vector<Id> parts;
-  for (const Value& item : as_list(call["list"], "'list'")) parts.push_back(as_tensor(tape, item, "a part"));
-  if (parts.empty()) throw Fault(Rule::shape, "there is nothing to concatenate");
-  const Id dim = call.dim(parts[0]);
+Id join(Tape& tape, const std::vector<Id>& parts, Id dim) {
   Size total = 0;
   for (const Id part : parts) {
     Shape rest = tape.shape(part);
@@ -125,10 +126,36 @@ Value concat(const Call& call) {
   for (const Id part : parts) {
     const Size length = tape.shape(part)[dim].extent;
     const Id placed = tape.put(part, dim, {{start, length}}, total);
-    whole = whole == none ? placed : tape.add(whole, placed);
+    whole = tape.accumulate(whole, placed);
     start = tape.sizes().add(start, length);
   }
-  return Value::at(whole);
+  return whole;
+}
+
+std::vector<Id> parts_of(const Call& call) {
+  std::vector<Id> parts;
+  for (const Value& item : as_list(call["list"], "'list'"))
+    parts.push_back(as_tensor(call.tape(), item, "a part"));
+  if (parts.empty()) throw Fault(Rule::shape, "there is nothing to join");
+  return parts;
+}
+
+Value concat(const Call& call) {
+  const std::vector<Id> parts = parts_of(call);
+  Value result = Value::at(join(call.tape(), parts, call.dim(parts[0])));
+  const std::vector<Value>& items = call["list"].items;
+  if (std::ranges::any_of(items, [](const Value& item) { return item.runs.empty(); })) return result;
+  for (const Value& item : items) std::ranges::copy(item.runs, std::back_inserter(result.runs));
+  return result;
+}
+
+Value stack(const Call& call) {
+  Tape& tape = call.tape();
+  std::vector<Id> parts = parts_of(call);
+  const Value position = call.has("position") ? call["position"] : Value::of(0);
+  for (Id& part : parts)
+    part = unsqueeze(tape, part, as_dim(tape, position, Shape(tape.shape(part).size() + 1)));
+  return Value::at(join(tape, parts, as_dim(tape, position, tape.shape(parts[0]))));
 }
 
 Value pad(const Call& call) {
@@ -157,21 +184,11 @@ Value roll(const Call& call) {
   return Value::at(tape.take(x, dim, {{rest, by}, {0, rest}}));
 }
 
-/// The values of an index that was written out, and at most moved or converted since.
-std::optional<std::vector<Size>> literal_values(const Tape& tape, Id index) {
-  while (std::holds_alternative<op::Reshape>(tape[index].operation)) index = tape[index].args[0];
-  const auto* constant = std::get_if<op::Constant>(&tape[index].operation);
-  if (constant == nullptr || elements(tape.shape(index)) != count(constant->values)) return std::nullopt;
-  return constant->values;
-}
-
 /// An index that is computed from positions alone is worked out in full. One from data is a symbol.
 Id select_by_tensor(Tape& tape, Id x, Id dim, Id index) {
-  const std::vector<bool> used = tape.trace().ancestors({index});
-  const auto is_data = [&](Id id) {
-    return used[id] && std::holds_alternative<op::Symbols>(tape[id].operation);
-  };
-  if (std::ranges::none_of(ids(count(used)), is_data)) {
+  if (!tape[index].from_data) {
+    const std::vector<bool> used = tape.trace().ancestors({index});
+    tape.spend(used.size());
     tape.sizes().fix(tape.shape(x)[dim].extent);
     for (const Id id : ids(count(used))) {
       if (used[id]) std::ranges::for_each(tape.shape(id), [&](const Dim& d) { tape.sizes().fix(d.extent); });
@@ -199,10 +216,8 @@ Value index_select(const Call& call) {
   if (tape[index].dtype != Dtype::integer)
     throw Fault(Rule::device, fmt::format("an index is int, not {}", name(tape[index].dtype)));
   tape.require_same_device(x, index);
-  const auto values = literal_values(tape, index);
-  if (!values) return Value::at(select_by_tensor(tape, x, dim, index));
-  for (const Size& value : *values) runs.push_back({value, 1});
-  return Value::at(tape.take(x, dim, std::move(runs)));
+  runs = call["index"].runs;
+  return Value::at(runs.empty() ? select_by_tensor(tape, x, dim, index) : tape.take(x, dim, std::move(runs)));
 }
 
 constexpr auto functions = std::to_array<Function>({
@@ -216,6 +231,7 @@ constexpr auto functions = std::to_array<Function>({
     {"split", "x sizes dim?", split},
     {"chunk", "x count dim?", chunk},
     {"concat", "list dim?", concat},
+    {"stack", "list position?", stack},
     {"pad", "x dim before after", pad},
     {"roll", "x by dim", roll},
     {"index_select", "x dim index", index_select},

@@ -17,20 +17,35 @@ Value elementwise(const Call& call) {
   return Value::at(call.tape().apply({kind, call.name()}, call.tensor()));
 }
 
+Value exp(const Call& call) { return Value::at(exponential(call.tape(), call.tensor())); }
+
+Id logsumexp(Tape& tape, Id x, const std::vector<Id>& dims) {
+  return tape.apply({Apply::log, "log"}, tape.sum(exponential(tape, x), dims));
+}
+
+Value logaddexp(const Call& call) {
+  Tape& tape = call.tape();
+  const Id total = tape.add(exponential(tape, call.tensor("a")), exponential(tape, call.tensor("b")));
+  return Value::at(tape.apply({Apply::log, "log"}, total));
+}
+
 Id choose(Tape& tape, Id mask, Id a, Id b) { return tape.add(b, tape.multiply(mask, tape.subtract(a, b))); }
 
 Value where(const Call& call) {
   return Value::at(choose(call.tape(), call.tensor("mask"), call.tensor("a"), call.tensor("b")));
 }
 
-Value extreme_of_two(const Call& call) {
-  Tape& tape = call.tape();
-  const Value less = operate(tape, "<", {call["a"], call["b"]});
-  const Value& if_less = call[call.name() == "maximum" ? "b" : "a"];
-  const Value& if_not = call[call.name() == "maximum" ? "a" : "b"];
+Value extreme_of_two(Tape& tape, const Value& a, const Value& b, bool larger) {
+  const Value less = operate(tape, "<", {a, b});
+  const Value& if_less = larger ? b : a;
+  const Value& if_not = larger ? a : b;
   if (less.kind == Value::number) return less.size.is_zero() ? if_not : if_less;
   return Value::at(
       choose(tape, less.node, as_tensor(tape, if_less, "an operand"), as_tensor(tape, if_not, "an operand")));
+}
+
+Value maximum(const Call& call) {
+  return extreme_of_two(call.tape(), call["a"], call["b"], call.name() == "maximum");
 }
 
 Id mean(Tape& tape, Id x, const std::vector<Id>& dims) {
@@ -48,6 +63,10 @@ Id extreme(Tape& tape, Id x, Id dim, Move::Reduction which) {
 
 Value reduction(const Call& call) {
   Tape& tape = call.tape();
+  if (call["x"].kind == Value::number && call["dim"].kind == Value::number &&
+      (call.name() == "max" || call.name() == "min")) {
+    return extreme_of_two(tape, call["x"], call["dim"], call.name() == "max");
+  }
   const Id x = call.tensor();
   std::vector<Id> dims = call.has("dim") ? std::vector<Id>() : iota(tape.shape(x).size());
   for (const Value& item : call["dim"].items) dims.push_back(as_dim(tape, item, tape.shape(x)));
@@ -58,7 +77,7 @@ Value reduction(const Call& call) {
   const Move::Reduction which = reduction_named(call.name()).value_or(Move::sum);
   Id result = x;
   if (which == Move::sum) {
-    result = tape.sum(x, dims);
+    result = call.name() == "sum" ? tape.sum(x, dims) : logsumexp(tape, x, dims);
   } else if (which == Move::mean) {
     result = mean(tape, x, dims);
   } else {
@@ -81,10 +100,7 @@ Value norm(const Call& call) {
   return Value::at(call.has("bias") ? tape.add(x, call.tensor("bias")) : x);
 }
 
-Id log_softmax(Tape& tape, Id x, Id dim) {
-  const Id total = tape.sum(tape.apply({Apply::unknown, "exp"}, x), {dim});
-  return tape.subtract(x, tape.apply({Apply::singular, "log"}, total));
-}
+Id log_softmax(Tape& tape, Id x, Id dim) { return tape.subtract(x, logsumexp(tape, x, {dim})); }
 
 Value softmax(const Call& call) {
   Tape& tape = call.tape();
@@ -92,7 +108,7 @@ Value softmax(const Call& call) {
   const Id dim = call.dim(x, "dim", -1);
   if (tape.shape(x)[dim].extent.is_zero()) return Value::at(x);
   if (call.name() == "log_softmax") return Value::at(log_softmax(tape, x, dim));
-  const Id weights = tape.apply({Apply::unknown, "exp"}, x);
+  const Id weights = exponential(tape, x);
   return Value::at(tape.divide(weights, tape.sum(weights, {dim})));
 }
 
@@ -130,6 +146,7 @@ Value einsum(const Call& call) {
   const std::size_t arrow = equation.find("->");
   const std::vector<std::string_view> inputs = split(std::string_view(equation).substr(0, arrow), ',');
   if (arrow == std::string::npos || inputs.size() != operands.size() ||
+      equation.find(',', arrow) != std::string::npos ||
       equation.find_first_not_of(equation.substr(0, arrow), arrow + 2) != std::string::npos) {
     throw InvalidInput(R"(einsum takes an equation such as "sh,hf->sf", with letters for each operand)");
   }
@@ -156,12 +173,16 @@ Value einsum(const Call& call) {
 }
 
 constexpr auto functions = std::to_array<Function>({
-    {"gelu relu silu tanh erf sqrt abs sin", "x", elementwise<Apply::vanishing>},
-    {"sigmoid softplus exp cos", "x", elementwise<Apply::unknown>},
-    {"log rsqrt", "x", elementwise<Apply::singular>},
-    {"maximum minimum", "a b", extreme_of_two},
+    {"gelu relu silu tanh erf abs sin", "x", elementwise<Apply::vanishing>},
+    {"sqrt", "x", elementwise<Apply::sqrt>},
+    {"sigmoid softplus cos", "x", elementwise<Apply::unknown>},
+    {"rsqrt", "x", elementwise<Apply::singular>},
+    {"log", "x", elementwise<Apply::log>},
+    {"exp", "x", exp},
+    {"logaddexp", "a b", logaddexp},
+    {"maximum minimum", "a b", maximum},
     {"where", "mask a b", where},
-    {"sum mean max min", "x dim? keepdim?", reduction},
+    {"sum mean max min logsumexp", "x dim? keepdim?", reduction},
     {"norm", "x weight?", norm},
     {"layer_norm", "x weight? bias?", norm},
     {"softmax log_softmax", "x dim?", softmax},
@@ -172,6 +193,33 @@ constexpr auto functions = std::to_array<Function>({
 }  // namespace
 
 std::span<const Function> math_functions() { return functions; }
+
+/// A difference becomes a quotient, and a term that is a logarithm or a constant a factor. So a maximum that
+/// only keeps the numbers small cancels, as it does where softmax is merged from blocks.
+Id exponential(Tape& tape, Id x) {
+  const auto stands_alone = [&](Id node) {
+    const auto* function = std::get_if<Apply>(&tape[node].operation);
+    return !tape[node].from_data || (function != nullptr && function->kind == Apply::log);
+  };
+  Id product = none;
+  for (std::vector<std::pair<Id, bool>> terms{{x, false}}; !terms.empty();) {
+    const auto [term, negated] = terms.back();
+    terms.pop_back();
+    const std::vector<Id>& args = tape[term].args;
+    const auto* sum = tape[term].from_data ? std::get_if<op::Add>(&tape[term].operation) : nullptr;
+    if (sum != nullptr && sum->subtrahend != none) {
+      terms.insert(terms.end(), {{sum->subtrahend, !negated}, {args[0], negated}});
+    } else if (sum != nullptr && std::ranges::any_of(args, stands_alone)) {
+      terms.insert(terms.end(), {{args[1], negated}, {args[0], negated}});
+    } else {
+      Id factor = tape.apply({Apply::exp, "exp"}, tape.detach(term));
+      if (negated) factor = tape.apply({Apply::reciprocal, "exp"}, factor);
+      product = product == none ? factor : tape.multiply(product, factor);
+    }
+  }
+  // The gradient goes through x itself, and not round it to its terms.
+  return tape.with_gradient(product, x, product);
+}
 
 /// Batch dimensions line up from the right, and one of a single element is broadcast.
 Id matmul(Tape& tape, Id a, Id b) {

@@ -37,6 +37,8 @@ std::optional<Value> on_numbers(Sizes& sizes, std::string_view symbol, const Val
   const std::string_view either = left.name.empty() ? right.name : left.name;
   const std::string_view name =
       left.name.empty() || right.name.empty() || left.name == right.name ? either : "";
+  if (b.is_zero() && (symbol.starts_with('/') || symbol == "%"))
+    throw Fault(Rule::exception, "this divides by zero");
   if (symbol == "+") return Value::of(sizes.add(a, b), name);
   if (symbol == "-") return Value::of(sizes.subtract(a, b), name);
   if (symbol == "*") return Value::of(a * b, name);
@@ -55,7 +57,8 @@ Id negation(Tape& tape, Id mask) {
 }
 
 Id power(Tape& tape, Id x, Rational exponent) {
-  if (exponent == Rational(1, 2)) return tape.apply({Apply::vanishing, "sqrt"}, x);
+  if (exponent == Rational(1, 2)) return tape.apply({Apply::sqrt, "sqrt"}, x);
+  if (exponent == 2) return tape.apply({Apply::square, "square"}, x);
   if (exponent == Rational(-1, 2)) return tape.apply({Apply::singular, "rsqrt"}, x);
   if (!exponent.is_whole() || std::abs(exponent.numerator()) > most_factors) {
     return tape.apply({exponent < 0 ? Apply::singular : Apply::vanishing, "the power " + to_string(exponent)},
@@ -85,7 +88,7 @@ Id floor_division(Tape& tape, Id a, Id b) {
 Id on_tensors(Tape& tape, std::string_view symbol, Id a, Id b) {
   if (symbol == "+") return tape.add(a, b);
   if (symbol == "-") return tape.subtract(a, b);
-  if (symbol == "*") return tape.multiply(a, b);
+  if (symbol == "*") return a == b ? power(tape, a, 2) : tape.multiply(a, b);
   if (symbol == "/") return tape.divide(a, b);
   if (symbol == "@") return matmul(tape, a, b);
   if (symbol == "//") return floor_division(tape, a, b);
@@ -98,32 +101,56 @@ Id on_tensors(Tape& tape, std::string_view symbol, Id a, Id b) {
   return negation(tape, tape.multiply(negation(tape, a), negation(tape, b)));
 }
 
+/// What a counting tensor counts through, once a number is added to it or taken away.
+std::vector<Run> shifted_runs(Sizes& sizes, std::string_view symbol, const Value& left, const Value& right) {
+  const bool number_last = right.kind == Value::number;
+  if (symbol == "+" ? !number_last && left.kind != Value::number : symbol != "-" || !number_last) return {};
+  std::vector<Run> runs = number_last ? left.runs : right.runs;
+  for (Run& run : runs)
+    run.start = sizes.add(run.start, number_last ? right.size * (symbol == "-" ? -1 : 1) : left.size);
+  return runs;
+}
+
+Value on_one(Tape& tape, std::string_view symbol, const Value& operand) {
+  if (symbol == "-" && operand.kind == Value::number)
+    return {.kind = Value::number, .size = operand.size * -1, .is_float = operand.is_float};
+  const Id x = as_tensor(tape, operand, "the operand");
+  if (symbol == "-") return Value::at(tape.scale(x, -1));
+  if (tape[x].dtype != Dtype::boolean) throw InvalidInput("'~' takes a mask");
+  return Value::at(negation(tape, x));
+}
+
 }  // namespace
 
 Value operate(Tape& tape, std::string_view symbol, const std::vector<Value>& operands) {
   const Value& left = operands.front();
   const Value& right = operands.back();
-  if (operands.size() == 1) {
-    if (symbol == "-" && left.kind == Value::number) return Value::of(left.size * -1);
-    const Id x = as_tensor(tape, left, "the operand");
-    if (symbol == "-") return Value::at(tape.scale(x, -1));
-    if (tape[x].dtype != Dtype::boolean) throw InvalidInput("'~' takes a mask");
-    return Value::at(negation(tape, x));
-  }
+  if (operands.size() == 1) return on_one(tape, symbol, left);
   if (symbol == "+" && left.kind == Value::list) {
     std::vector<Value> items = left.items;
     std::ranges::copy(as_list(right, "what is added to a list"), std::back_inserter(items));
-    std::ranges::for_each(items, [&](const Value&) { tape.spend(); });
+
     return Value::listing(std::move(items));
   }
   if (left.kind == Value::number && right.kind == Value::number) {
-    if (const std::optional<Value> exact = on_numbers(tape.sizes(), symbol, left, right)) return *exact;
+    if (std::optional<Value> exact = on_numbers(tape.sizes(), symbol, left, right)) {
+      exact->is_float = !is_comparison(symbol) && (left.is_float || right.is_float);
+      return *exact;
+    }
+  }
+  if (left.kind == Value::word && right.kind == Value::word && (symbol == "==" || symbol == "!=")) {
+    if (left.text.empty() != right.text.empty())
+      throw Fault(Rule::undecided, "the rank's device may be any", R"(name it, as in `device "cuda"`)");
+    return Value::truth((left.text == right.text) == (symbol == "=="));
   }
   const Id a = as_tensor(tape, left, "an operand");
-  if (symbol != "**") return Value::at(on_tensors(tape, symbol, a, as_tensor(tape, right, "an operand")));
+  if (symbol != "**") {
+    Value result = Value::at(on_tensors(tape, symbol, a, as_tensor(tape, right, "an operand")));
+    result.runs = shifted_runs(tape.sizes(), symbol, left, right);
+    return result;
+  }
   if (right.kind == Value::tensor)
-    throw Fault(Rule::undecided, "the checker knows no power whose exponent is a tensor",
-                "write it with exp and log");
+    return Value::at(exponential(tape, tape.multiply(right.node, tape.apply({Apply::log, "log"}, a))));
   return Value::at(power(tape, a, tape.sizes().fix(as_number(right, "an exponent"))));
 }
 

@@ -11,19 +11,36 @@ namespace pipevet::tensor {
 // Two cases may or may not fall on the same rank, so with two, more than their numbers matters.
 Assignments::Assignments(const Header& header) : header_(header), symmetric_(header.cases.size() == 1) {
   for (const Case& each : header.cases) {
-    flags_.emplace_back(header.sizes.given(size_of(each.axes)).numerator());
-    all_.resize(all_.size() + flags_.back().size());
+    flags_.by_case.emplace_back(header.sizes.given(size_of(each.axes)).numerator());
+    all_.resize(all_.size() + flags_.by_case.back().size());
   }
+  // A few ranks are cheap to go through, and then nothing rests on their symmetry.
+  if (all_.size() <= 4) symmetric_ = false;
 }
 
 void Assignments::spread() {
   auto flag = all_.begin();
-  for (std::vector<bool>& own : flags_) {
+  for (std::vector<bool>& own : flags_.by_case) {
     for (auto&& bit : own) bit = *flag++ != 0;
   }
 }
 
+bool Assignments::holds_anywhere(Id row) const { return std::ranges::count(flags_.by_case[row], true) > 0; }
+
+bool Assignments::splits_replicas(Id row) const {
+  return holds_anywhere(row) && !header_.cases[row].replicas.empty();
+}
+
+bool Assignments::has_reference() const {
+  const auto routes = [&](Id row) { return splits_replicas(row) && header_.cases[row].kind == Case::idle; };
+  return flags_.on_all_replicas || std::ranges::none_of(ids(count(header_.cases)), routes);
+}
+
 bool Assignments::next() {
+  flags_.on_all_replicas =
+      !flags_.on_all_replicas ||
+      std::ranges::none_of(ids(count(header_.cases)), [&](Id row) { return splits_replicas(row); });
+  if (!flags_.on_all_replicas) return true;
   // Some rank always has the rows, and some expert the tokens.
   const auto everywhere = [](const std::vector<bool>& own) { return std::ranges::count(own, false) == 0; };
   while (true) {
@@ -34,7 +51,7 @@ bool Assignments::next() {
       *unset = 1;
     }
     spread();
-    if (std::ranges::none_of(flags_, everywhere)) return true;
+    if (std::ranges::none_of(flags_.by_case, everywhere)) return true;
   }
 }
 
@@ -43,22 +60,25 @@ bool Assignments::tell_ranks_apart() {
   symmetric_ = false;
   if (!skipped) return false;
   std::ranges::fill(all_, 0);
+  flags_.on_all_replicas = true;
   spread();
   return true;
 }
 
 std::string Assignments::describe(const Block& block) const {
   std::vector<std::string> clauses;
-  for (const Id i : ids(count(flags_))) {
+  for (const Id i : ids(count(flags_.by_case))) {
     std::vector<std::string> ranks;
-    for (const Id rank : ids(count(flags_[i]))) {
-      if (flags_[i][rank]) ranks.push_back(std::to_string(rank));
+    for (const Id rank : ids(count(flags_.by_case[i]))) {
+      if (flags_.by_case[i][rank]) ranks.push_back(std::to_string(rank));
     }
     if (ranks.empty()) continue;
     const Case& holds = header_.cases[i];
     clauses.push_back(fmt::format("{} holds on {} {} {}", block.cite(holds.term),
                                   text(header_.sizes, holds.axes), ranks.size() == 1 ? "rank" : "ranks",
                                   enumerate(ranks, "and")));
+    if (!flags_.on_all_replicas && splits_replicas(i))
+      clauses.back() += fmt::format(" of {} rank 0 alone", text(header_.sizes, holds.replicas));
   }
   return enumerate(clauses, "and");
 }

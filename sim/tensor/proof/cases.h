@@ -11,7 +11,9 @@ class Assignments {
   explicit Assignments(const Header& header);
 
   const Flags& flags() const { return flags_; }
-  /// False after the last.
+  /// False where experts are idle for one replica's tokens alone, which one device cannot tell from the rest.
+  bool has_reference() const;
+  /// False after the last. Each that holds somewhere is tried on all replicas, and then on the first alone.
   bool next();
   /// Until this is called, ranks are taken to be interchangeable, so that only their number matters.
   /// Returns whether that had left an assignment out. If so, the sequence starts again.
@@ -22,6 +24,8 @@ class Assignments {
 
  private:
   void spread();
+  bool holds_anywhere(Id row) const;
+  bool splits_replicas(Id row) const;
 
   const Header& header_;
   Flags flags_;

@@ -1,6 +1,7 @@
 #include "sim/tensor/proof/evaluation.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace pipevet::tensor {
 namespace {
@@ -20,10 +21,16 @@ std::map<Id, Size> sizes_of(const op::Contract& labels, const Node& node, const 
   return sizes;
 }
 
+Field logarithm(Field x) { return (x - Field(1) + Field().scrambled()).unscrambled(); }
+
 Field apply(const op::Apply& function, Field symbol, Field x, bool known) {
   using enum op::Apply::Kind;
   if (function.kind == reciprocal) return x.inverse();
-  if (function.kind == vanishing) return x * x.through(symbol);
+  if (function.kind == exp) return x.scrambled() - Field().scrambled() + Field(1);
+  if (function.kind == log) return logarithm(x);
+  if (function.kind == infinity) return Field() - logarithm(Field());
+  if (function.kind == square) return x * x;
+  if (function.kind == vanishing || function.kind == sqrt) return x * x.through(symbol);
   const auto number = known && function.kind >= is_negative ? x.as_rational() : std::nullopt;
   if (!number) return x.through(symbol);
   if (function.kind == floor) return Field(number->floor());
@@ -54,10 +61,7 @@ class Evaluation::Rank {
         extents_(miniature_.extents(node_.shape)) {}
 
   Tensor compute() {
-    const auto is_constant = [&](const Dim& dim) {
-      return miniature_.sizes().resolve(dim.extent).is_constant();
-    };
-    known_ = std::ranges::all_of(node_.shape, is_constant) &&
+    known_ = std::ranges::all_of(node_.shape, [&](const Dim& dim) { return all_.is_known(dim.extent); }) &&
              std::ranges::all_of(ids(count(node_.args)), [&](Id i) { return arg(i).known; });
     Shared cells = std::visit([&](const auto& operation) { return run(operation); }, node_.operation);
     return {std::move(cells), known_};
@@ -71,13 +75,24 @@ class Evaluation::Rank {
   const Shape& x_shape() const { return trace_.nodes[node_.args[0]].shape; }
   Id position(const Axes& axes) const { return all_.experiment_.mesh.grid.index(rank_, axes); }
 
+  /// One of the positions that the block counts through on one device, as an id is meant to be.
+  Field sample_id(Field choice) const {
+    std::set<Size> ranges = position_ranges(all_.experiment_.reference);
+    if (ranges.empty()) ranges = {16};
+    const Size range =
+        *std::next(ranges.begin(), static_cast<std::ptrdiff_t>(all_.probe_.point % ranges.size()));
+    return Field(static_cast<std::int64_t>(choice.bits() % miniature_.extent(range))) *
+           miniature_.weight(range);
+  }
+
   Shared run(const op::Symbols& symbols) {
-    known_ = false;
+    known_ = all_.probe_.concrete && node_.dtype == Dtype::integer && symbols.partial.empty();
     const Field name = Field::symbol(symbols.name).element(all_.probe_.point);
     Shared& whole = all_.symbols_[{symbols.name, product(extents_)}];
     if (!whole) {
       Cells cells(product(extents_));
-      for (std::size_t i = 0; i < cells.size(); ++i) cells[i] = name.element(i);
+      for (std::size_t i = 0; i < cells.size(); ++i)
+        cells[i] = known_ ? sample_id(name.element(i)) : name.element(i);
       whole = share(std::move(cells));
     }
     if (symbols.partial.empty()) return whole;
@@ -100,7 +115,7 @@ class Evaluation::Rank {
   Shared run(const op::Constant& constant) {
     Cells cells;
     for (const Size& value : constant.values) {
-      known_ = known_ && miniature_.sizes().resolve(value).is_constant();
+      known_ = known_ && all_.is_known(value);
       cells.push_back(miniature_.value(value));
     }
     if (cells.size() == 1) cells = Cells(product(extents_), cells.front());
@@ -120,13 +135,19 @@ class Evaluation::Rank {
   }
 
   Shared run(const op::Apply& function) {
-    const bool has_pole = function.kind == op::Apply::singular || function.kind == op::Apply::reciprocal;
+    const bool has_pole = function.kind == op::Apply::singular || function.kind == op::Apply::log ||
+                          function.kind == op::Apply::reciprocal;
     if (has_pole && !all_.singularity_ && std::ranges::any_of(x(), &Field::is_zero))
       all_.singularity_ = {rank_, id_};
-    known_ = known_ && function.kind >= op::Apply::reciprocal;
+    known_ = known_ && function.kind >= op::Apply::square;
     const Field symbol = Field::symbol(function.name);
     Cells cells = x();
-    for (Field& cell : cells) cell = apply(function, symbol, cell, known_);
+    for (Field& cell : cells) {
+      const Field argument = std::exchange(cell, apply(function, symbol, cell, known_));
+      if (function.kind == op::Apply::sqrt) all_.radicands_[cell] = argument;
+      if (function.kind == op::Apply::square && all_.radicands_.contains(argument))
+        cell = all_.radicands_[argument];
+    }
     return share(std::move(cells));
   }
 
@@ -171,11 +192,18 @@ class Evaluation::Rank {
     known_ = false;
     const Along along(miniature_.extents(x_shape()), extreme.dim);
     Cells cells(product(extents_));
-    Cells line(along.length);
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const std::size_t first = (i / along.inner * along.length * along.inner) + (i % along.inner);
-      for (std::size_t j = 0; j < line.size(); ++j) line[j] = x()[first + (j * along.inner)];
-      cells[i] = extreme_of(line, extreme.which);
+    for (std::size_t i = 0; i < cells.size(); ++i) cells[i] = extreme_of(along.line(x(), i), extreme.which);
+    return share(std::move(cells));
+  }
+
+  Shared run(const op::Ties& ties) const {
+    const Along along(extents_, ties.dim);
+    Cells cells(x().size());
+    for (std::size_t i = 0; i < along.outer * along.inner; ++i) {
+      const Cells line = along.line(x(), i);
+      const std::multiset<Field> all(line.begin(), line.end());
+      for (std::size_t j = 0; j < line.size(); ++j)
+        cells[along.at(i, j)] = Field(static_cast<std::int64_t>(all.count(line[j])));
     }
     return share(std::move(cells));
   }
@@ -301,8 +329,7 @@ void Evaluation::exchange(const std::vector<Member>& members) {
   const std::deque<Node>& nodes = experiment_.mesh.ranks[members[0].rank].nodes;
   const Node& call = nodes[members[0].node];
   const Move& move = call.exchange()->move;
-  bool known =
-      move.reduction < Move::max && experiment_.miniature.sizes().resolve(size_of(move.axes)).is_constant();
+  bool known = move.reduction < Move::max && is_known(size_of(move.axes));
   std::vector<Shared> inputs;
   for (const auto& [rank, node] : members) {
     const Tensor& input = ranks_[rank][experiment_.mesh.ranks[rank].nodes[node].args[0]];

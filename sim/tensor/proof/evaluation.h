@@ -27,6 +27,8 @@ struct Experiment {
 struct Probe {
   std::uint64_t point = 0;
   Id only_root = none;
+  /// Makes it a test, not a proof: integer inputs get values, and the miniature's positions stand for all.
+  bool concrete = false;
 };
 
 /// The fingerprint of every element of every tensor.
@@ -52,6 +54,9 @@ class Evaluation {
   };
   class Rank;
 
+  bool is_known(const Size& size) const {
+    return probe_.concrete || experiment_.miniature.sizes().resolve(size).is_constant();
+  }
   void advance(Id rank, Id end);
   void exchange(const std::vector<Member>& members);
 
@@ -60,6 +65,7 @@ class Evaluation {
   std::vector<Tensor> reference_;
   std::vector<std::vector<Tensor>> ranks_;
   std::map<std::pair<std::string, std::size_t>, std::shared_ptr<const Cells>> symbols_;
+  std::map<Field, Field> radicands_;  ///< By square root.
   std::optional<Member> singularity_;
 };
 

@@ -190,4 +190,30 @@ class Factors {
 
 void find_factors(const Trace& trace, Sizes& sizes) { Factors(trace, sizes).run(); }
 
+void protect_positions(const Trace& trace, const Trace& reference, Sizes& sizes) {
+  std::set<Id> counted;
+  const std::set<Size> shared = position_ranges(reference);
+  for (const Size& range : position_ranges(trace)) {
+    if (!shared.contains(range))
+      std::ranges::copy(sizes.free_in(range), std::inserter(counted, counted.end()));
+  }
+  const auto any_symbol = [&](const Dim& dim, auto test) {
+    return std::ranges::any_of(sizes.free_in(dim.extent), test);
+  };
+  const auto is_dim = [&](Id symbol) { return sizes.symbols()[symbol].kind == Symbol::dim; };
+  const auto is_counted = [&](Id symbol) { return is_dim(symbol) && counted.contains(symbol); };
+  const auto protect = [&](const Shape& shape, const Shape& other) {
+    for (std::size_t i = 0; i + 1 < shape.size(); ++i) {
+      const bool regrouped = std::ranges::count(other, shape[i].extent, &Dim::extent) == 0;
+      if (regrouped && any_symbol(shape[i], is_counted) && !any_symbol(shape[i + 1], is_dim))
+        sizes.fix(shape[i].extent);
+    }
+  };
+  for (const Node& node : trace.nodes) {
+    if (counted.empty() || !std::holds_alternative<op::Reshape>(node.operation)) continue;
+    protect(node.shape, trace.nodes[node.args[0]].shape);
+    protect(trace.nodes[node.args[0]].shape, node.shape);
+  }
+}
+
 }  // namespace pipevet::tensor

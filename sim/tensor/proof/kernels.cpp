@@ -50,6 +50,12 @@ std::size_t product(std::span<const std::size_t> extents) {
   return std::accumulate(extents.begin(), extents.end(), std::size_t{1}, std::multiplies());
 }
 
+Cells Along::line(const Cells& cells, std::size_t line) const {
+  Cells found(length);
+  for (std::size_t i = 0; i < length; ++i) found[i] = cells[at(line, i)];
+  return found;
+}
+
 void add_run(const Cells& from, const Along& source, std::size_t from_start, Cells& to, const Along& target,
              std::size_t to_start, std::size_t length) {
   for (std::size_t row = 0; row < source.outer; ++row) {

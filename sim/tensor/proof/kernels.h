@@ -21,6 +21,12 @@ struct Along {
         length(extents[dim]),
         inner(product(std::span(extents).subspan(dim + 1))) {}
 
+  /// The place of an element of a line along the dimension, and all of that line.
+  std::size_t at(std::size_t line, std::size_t element) const {
+    return (((line / inner * length) + element) * inner) + (line % inner);
+  }
+  Cells line(const Cells& cells, std::size_t line) const;
+
   std::size_t outer;
   std::size_t length;
   std::size_t inner;

@@ -30,8 +30,8 @@ class Matcher {
     for (const Id rank : ids(count(calls_))) {
       if (!found_.fault && !finished(rank)) explain_hang(rank);
     }
-    if (found_.fault && found_.crossed)
-      found_.fault->details.push_back("Before that, " + found_.crossed->message + ".");
+    if (found_.fault && crossed_in_backward_)
+      found_.fault->details.push_back("Before that, " + *crossed_in_backward_ + ".");
     return std::move(found_);
   }
 
@@ -70,8 +70,10 @@ class Matcher {
     std::vector<std::string> extents;
     for (const Dim& dim : input.shape) extents.push_back(to_string(traces_.sizes.given(dim.extent)));
     constexpr std::array reductions{"", ", mean", ", max", ", min"};
-    std::string text = fmt::format("{} of [{}] {}{}", name(move.kind), fmt::join(extents, ", "),
-                                   name(input.dtype), reductions.at(move.reduction));
+    std::string text =
+        fmt::format("{} of [{}] {}{}", name(move.kind), fmt::join(extents, ", "),
+                    input.is_number ? "number" : name(input.dtype), reductions.at(move.reduction));
+    if (!input.is_number && !input.device.empty()) text += " on " + input.device;
     if (move.splits() || move.joins()) text += fmt::format(", dimension {}", move.dim);
     if (move.kind == Move::all_to_all) text += fmt::format(" to {}", move.joined);
     if (move.kind >= Move::broadcast)
@@ -87,10 +89,15 @@ class Matcher {
     if (a.rank == b.rank || found_.fault) return;
     if (signature(a) != signature(b)) {
       found_.fault = finding(a, pairing() + ", and they differ");
-      for (const Member member : {a, b})
-        found_.fault->details.push_back(traces_.who(member.rank) + ": " + signature(member));
+      for (const auto& [own, other] : {std::pair(a, b), {b, a}}) {
+        found_.fault->details.push_back(traces_.who(own.rank) + ": " + signature(own));
+        if (at(own).in_backward) add_excuse(own, other.rank);
+      }
     } else if (origin_of(at(a)) != origin_of(at(b))) {
-      if (!found_.crossed) found_.crossed = finding(a, pairing() + ", which mixes unrelated tensors");
+      const std::string message = pairing() + ", which mixes unrelated tensors";
+      if (!found_.crossed) found_.crossed = finding(a, message);
+      if (!crossed_in_backward_ && at(a).in_backward && partner_of(a, b.rank) != partner_of(b, b.rank))
+        crossed_in_backward_ = message;
     } else if (at(a).requires_grad != at(b).requires_grad && !found_.warning) {
       const auto [with, without] = at(a).requires_grad ? std::pair(a, b) : std::pair(b, a);
       found_.warning = finding(a, fmt::format("this requires grad on {}, but not on {}",
@@ -108,17 +115,42 @@ class Matcher {
     return found;
   }
 
-  /// Why a rank does not make a call that another makes.
-  std::string excuse(Id rank, const Node& call) const {
+  /// The forward call on a rank that goes with another rank's call: the one that met its forward, or else
+  /// the one from the same line. Null if there is none.
+  const Node* partner_of(Member call, Id rank) const {
+    const auto is_its_forward = [&](const Node& node) {
+      return node.exchange() != nullptr && !node.in_backward && call_of(node) == call_of(at(call));
+    };
+    for (const std::vector<Member>& members : found_.order) {
+      const auto ours = std::ranges::find(members, call.rank, &Member::rank);
+      const auto theirs = std::ranges::find(members, rank, &Member::rank);
+      if (ours != members.end() && theirs != members.end() && is_its_forward(at(*ours))) return &at(*theirs);
+    }
     const std::deque<Node>& nodes = traces_.ranks[rank].nodes;
-    const auto forward = std::ranges::find_if(nodes, [&](const Node& node) {
-      return node.exchange() != nullptr && !node.in_backward && call_of(node) == call_of(call);
-    });
-    const Id line = traces_.block.terms[call.term].place.line;
-    if (forward == nodes.end())
-      return fmt::format("it does not run line {}{}", line, call.exchange()->repeat > 0 ? " as often" : "");
+    const auto found = std::ranges::find_if(nodes, is_its_forward);
+    return found == nodes.end() ? nullptr : &*found;
+  }
+
+  /// Why a rank does not make a call that another makes, or nothing if it does.
+  std::string excuse(Member call, Id rank) const {
+    const Node* forward = partner_of(call, rank);
+    const Id line = traces_.block.terms[(forward == nullptr ? at(call) : *forward).term].place.line;
+    if (forward == nullptr)
+      return fmt::format("it does not run line {}{}", line,
+                         at(call).exchange()->repeat > 0 ? " as often" : "");
+    const auto is_its_backward = [&](Id node) {
+      return origin_of(at({rank, node})) == std::pair(call_of(*forward), true);
+    };
+    if (!at(call).in_backward || std::ranges::any_of(calls_[rank], is_its_backward)) return {};
     if (forward->requires_grad) return fmt::format("its loss does not reach the result of line {}", line);
     return fmt::format("the result of line {} does not require grad there", line);
+  }
+
+  bool add_excuse(Member call, Id rank) {
+    const std::string why = excuse(call, rank);
+    if (why.empty() || !found_.fault) return false;
+    found_.fault->details.push_back(fmt::format("{} never issues {}: {}.", traces_.who(rank), traces_.what(at(call)), why));
+    return true;
   }
 
   /// Follows the waits from a blocked rank, to one that makes too few calls or round a cycle.
@@ -131,8 +163,7 @@ class Matcher {
       const std::vector<Id> group = traces_.grid.group(rank, axes);
       const Id absent = *std::ranges::find_if_not(group, [&](Id member) { return waits_on(member, axes); });
       const std::vector<Member> ours = calls_on(rank, axes);
-      const std::vector<Member> theirs = calls_on(absent, axes);
-      if (theirs.size() < ours.size()) return report_absence(blocked, absent, ours, theirs);
+      if (calls_on(absent, axes).size() < ours.size()) return report_absence(blocked, absent, ours);
       rank = absent;
     }
     found_.fault = finding(
@@ -145,16 +176,11 @@ class Matcher {
     }
   }
 
-  void report_absence(Member blocked, Id absent, const std::vector<Member>& ours,
-                      const std::vector<Member>& theirs) {
+  void report_absence(Member blocked, Id absent, const std::vector<Member>& ours) {
     Finding& fault = found_.fault.emplace(finding(
         blocked, fmt::format("{} blocks in {}", traces_.who(blocked.rank), traces_.what(at(blocked)))));
-    const auto origin = [&](Member member) { return origin_of(at(member)); };
-    const auto skipped = std::ranges::find_if(
-        ours, [&](Member call) { return std::ranges::count(theirs, origin(call), origin) == 0; });
+    const auto skipped = std::ranges::find_if(ours, [&](Member call) { return add_excuse(call, absent); });
     const Node& call = at(skipped == ours.end() ? blocked : *skipped);
-    fault.details.push_back(fmt::format("{} never issues {}: {}.", traces_.who(absent), traces_.what(call),
-                                        excuse(absent, call)));
     fault.hint =
         call.in_backward
             ? "keep the tensor in every rank's graph, with the same requires_grad; a weight of zero does that"
@@ -165,6 +191,7 @@ class Matcher {
   std::vector<std::vector<Id>> calls_;  ///< By rank: the nodes that communicate.
   std::vector<std::size_t> next_;
   Meetings found_;
+  std::optional<std::string> crossed_in_backward_;
 };
 
 }  // namespace
@@ -181,9 +208,11 @@ std::string Traces::who(Id rank) const {
 
 std::string Traces::what(const Node& exchange) const {
   const op::Exchange& call = *exchange.exchange();
-  const std::string_view called = call.name.empty() ? name(call.move.kind) : call.name;
-  return fmt::format("{} {} line {}", called, exchange.in_backward ? "in the backward of" : "at",
-                     block.terms[exchange.term].place.line);
+
+  const std::string turn = call.repeat > 0 ? fmt::format(" (turn {})", call.repeat) : "";
+  return fmt::format("{} {} line {}{}", call.move.called(),
+                     exchange.in_backward ? "in the backward of" : "at",
+                     block.terms[exchange.term].place.line, turn);
 }
 
 Finding Traces::finding(Id rank, Id term, Rule rule, std::string message) const {

@@ -4,11 +4,21 @@
 
 namespace pipevet::tensor {
 
+namespace {
+
+/// Two would obey laws of their own, such as that both are equally far from their mean.
+constexpr std::int64_t fewest = 3;
+
+}  // namespace
+
 Miniature::Miniature(Sizes& sizes, bool general) : sizes_(sizes), general_(general) {
   for (bool settled = false; !settled;) {
+    // Where only the given values count, a factor must not become larger than it is.
+    for (const Id id : ids(general ? 0 : count(sizes.symbols()))) {
+      if (sizes.symbols()[id].given <= fewest) sizes.equate(Size::symbol(id), sizes.symbols()[id].given);
+    }
     for (const Size& whole : sizes.wholes()) {
-      // Where only the given values count, a factor of one element must not become one of two.
-      if (!general && sizes.given(whole) == 1) sizes.equate(whole, 1);
+      if (!general && sizes.given(whole) <= fewest) sizes.equate(whole, sizes.given(whole));
     }
     settled = grow(sizes);
   }
@@ -19,9 +29,9 @@ Miniature::Miniature(Sizes& sizes, bool general) : sizes_(sizes), general_(gener
 }
 
 bool Miniature::grow(Sizes& sizes) {
-  constexpr std::int64_t roomy = 256;
+  constexpr std::int64_t roomy = 1024;
   const std::vector<Symbol>& symbols = sizes.symbols();
-  extents_.assign(symbols.size(), 2);
+  extents_.assign(symbols.size(), fewest);
   const std::set<Size> wholes = sizes.wholes();
   for (bool grown = true; grown;) {
     grown = false;
@@ -29,7 +39,7 @@ bool Miniature::grow(Sizes& sizes) {
       std::vector<Id> above = sizes.free_in(whole);
       std::erase_if(above, [&](Id symbol) { return whole.powers[symbol] < 0; });
       const Rational now = shrunk(whole);
-      const std::int64_t factor = now.denominator() * (now.numerator() == 1 ? 2 : 1);
+      const std::int64_t factor = now.denominator() * ((fewest + now.numerator() - 1) / now.numerator());
       // More elements cost less than more ranks.
       const auto best = std::ranges::max_element(above, {}, [&](Id symbol) {
         return std::pair(symbols[symbol].kind != Symbol::axis, symbols[symbol].given / extents_[symbol]);

@@ -5,7 +5,7 @@
 
 namespace pipevet::tensor {
 
-/// The smallest sizes that keep a block's structure, with at least two elements in every factor and two
+/// The smallest sizes that keep a block's structure, with at least three elements in every factor and three
 /// ranks on every axis. Each of these stands for a share of the real ones, and a sum weighs it by that
 /// share. So the work does not grow with a size that is free.
 class Miniature {

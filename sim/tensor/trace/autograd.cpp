@@ -12,8 +12,11 @@ Id Tape::pull_back(const Node& node, Id self, Id which, Id gradient) {
   const Id x = node.args[which];
   if (const auto* function = std::get_if<op::Apply>(&node.operation)) {
     if (function->kind == op::Apply::reciprocal) return scale(multiply(gradient, multiply(self, self)), -1);
+
+    if (function->kind == op::Apply::log) return divide(gradient, x);
+    if (function->kind == op::Apply::square) return scale(multiply(gradient, x), 2);
     if (function->kind == op::Apply::floor) return filled(x, 0);
-    const bool steep = function->kind == op::Apply::singular || function->name == "sqrt";
+    const bool steep = function->kind == op::Apply::singular || function->kind == op::Apply::sqrt;
     return multiply(
         gradient,
         apply({steep ? op::Apply::singular : op::Apply::unknown, "the derivative of " + function->name}, x));
@@ -30,16 +33,15 @@ Id Tape::pull_back(const Node& node, Id self, Id which, Id gradient) {
   }
   if (const auto* placed = std::get_if<op::Put>(&node.operation))
     return take(gradient, placed->dim, placed->runs);
-  if (std::holds_alternative<op::Extreme>(node.operation)) {
+  if (const auto* extreme = std::get_if<op::Extreme>(&node.operation)) {
     // The share of each element. As a quotient, it obeys the chain rule through a maximum of maxima.
     const op::Apply weight{op::Apply::unknown, "the weight in an extreme"};
-    return multiply(divide(gradient, apply(weight, self)), apply(weight, x));
+    const Id share = divide(apply(weight, x), push(derived(op::Ties{extreme->dim}, x)));
+    return multiply(divide(gradient, apply(weight, self)), share);
   }
   if (const op::Exchange* forward = node.exchange(); forward != nullptr && forward->backward) {
-    Node typed = derived(op::Reshape{}, gradient);
-    typed.dtype = node.dtype;
     const Id result =
-        exchange(push(std::move(typed)), {.move = *forward->backward, .repeat = forward->repeat});
+        exchange(as_gradient_of(self, gradient), {.move = *forward->backward, .repeat = forward->repeat});
     if (same_shape(shape(result), shape(x))) return result;
     throw Fault(Rule::shape, fmt::format("the backward {} gives a gradient of {} for a tensor of {}",
                                          name(forward->backward->kind), shape_text(result), shape_text(x)));
@@ -47,8 +49,24 @@ Id Tape::pull_back(const Node& node, Id self, Id which, Id gradient) {
   return std::holds_alternative<op::Reshape>(node.operation) ? reshape(gradient, shape(x)) : gradient;
 }
 
+std::pair<Id, Id> Tape::root(Id node, Id gradient) {
+  Node seed = source(op::Seed{count(trace_.roots)}, {}, Dtype::f32);
+  seed.is_number = true;
+  trace_.roots.push_back(node);
+  trace_.root_terms.push_back(term_);
+  return {node, multiply(gradient, push(std::move(seed)))};
+}
+
+Id Tape::as_gradient_of(Id x, Id gradient) {
+  Node node = derived(op::Reshape{}, x);
+  node.args = {gradient};
+  node.requires_grad = false;
+  return push(std::move(node));
+}
+
 std::vector<Id> Tape::backpropagate(const std::vector<std::pair<Id, Id>>& seeds, Id target) {
   const Id size = count(trace_.nodes);
+  spend(size / 16);
   std::vector<bool> wanted(size);
   for (const Id id : ids(size)) {
     const Node& node = (*this)[id];
@@ -60,18 +78,16 @@ std::vector<Id> Tape::backpropagate(const std::vector<std::pair<Id, Id>>& seeds,
   const Id caller = term_;
   in_backward_ = true;
   std::vector<Id> gradients(size, none);
-  const auto accumulate = [&](Id node, Id gradient) {
-    gradients[node] = gradients[node] == none ? gradient : add(gradients[node], gradient);
-  };
   for (const auto& [node, gradient] : seeds) {
-    if (wanted[node]) accumulate(node, gradient);
+    if (wanted[node]) gradients[node] = accumulate(gradients[node], gradient);
   }
   for (const Id id : std::views::reverse(ids(size))) {
     if (gradients[id] == none) continue;
     const Node& node = (*this)[id];
     term_ = node.term;
     for (const Id which : ids(count(node.args))) {
-      if (wanted[node.args[which]]) accumulate(node.args[which], pull_back(node, id, which, gradients[id]));
+      const Id arg = node.args[which];
+      if (wanted[arg]) gradients[arg] = accumulate(gradients[arg], pull_back(node, id, which, gradients[id]));
     }
   }
   in_backward_ = false;

@@ -1,6 +1,6 @@
 // Reads a block's declarations: its sizes, its tensors' marks and its cases.
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -59,6 +59,12 @@ class HeaderReader {
           fmt::format("{} is {}, and must be a whole number from 1 up", name, to_string(given)));
     }
     const auto is_dim = [&](Id symbol) { return before.symbols()[symbol].kind == Symbol::dim; };
+    const auto divides = [&](Id symbol) { return !is_dim(symbol) && size.powers[symbol] < 0; };
+    if (statement.kind == Statement::dims && std::ranges::any_of(ids(count(before.symbols())), divides)) {
+      throw InvalidInput(
+          "sizes under `dims` are global, and stay the same on one device; assign a local one as a "
+          "statement");
+    }
     if (statement.kind != Statement::dims) {
       name_size(name, statement.kind == Statement::mesh ? Symbol::axis : Symbol::serial, given.numerator());
     } else if (set || relies || std::ranges::none_of(before.free_in(size), is_dim)) {
@@ -172,8 +178,11 @@ class HeaderReader {
   }
 
   void add_mark(Spec& spec, TensorSyntax::Role role, Id term) {
+    constexpr std::array own_marks{"partial grad_factor no_grad",
+                                   "grad_sum grad_mean grad_scale grad_sum_stages tied no_grad",
+                                   "partial grad_factor"};
     const std::string& mark = block_.terms[term].text;
-    const bool parameter = role == TensorSyntax::parameter;
+    const std::vector<std::string_view> own = split(own_marks.at(role), ' ');
     tape_.at(term);
     if (dtype_named(mark)) {
       arguments(term, "");
@@ -182,25 +191,24 @@ class HeaderReader {
       spec.cuts.push_back(cut_of(spec.shape, term));
     } else if (mark == "device") {
       spec.device = as_device(arguments(term, "name")["name"]);
-    } else if (mark == "no_grad" && role != TensorSyntax::output) {
-      arguments(term, "");
-      spec.no_grad = true;
-    } else if (mark == "partial" && !parameter) {
+    } else if (std::ranges::count(own, mark) == 0) {
+      throw InvalidInput(fmt::format(
+          "the marks here are shard, zigzag, {}, device, and the dtypes f32, f64, bf16, f16, int and bool",
+          fmt::join(own, ", ")));
+    } else if (mark == "partial") {
       std::ranges::copy(arguments(term, "axis").axes(), std::back_inserter(spec.partial));
-    } else if (mark == "grad_factor" && !parameter) {
+    } else if (mark == "grad_factor") {
       spec.grad_factor = arguments(term, "factor").number("factor");
-    } else if ((mark == "grad_sum" || mark == "grad_mean") && parameter) {
+    } else if (mark == "grad_sum" || mark == "grad_mean") {
       spec.finalizers.push_back(
           {mark == "grad_sum" ? Finalizer::sum : Finalizer::mean, arguments(term, "axis").axes(), term});
-    } else if (mark == "grad_scale" && parameter) {
+    } else if (mark == "grad_scale") {
       arguments(term, "factor").number("factor");
       spec.finalizers.push_back({Finalizer::scale, {}, term});
     } else {
-      constexpr std::array own{"partial, grad_factor, no_grad", "grad_sum, grad_mean, grad_scale, no_grad",
-                               "partial, grad_factor"};
-      throw InvalidInput(fmt::format(
-          "the marks here are shard, zigzag, {}, device, and the dtypes f32, f64, bf16, f16, int and bool",
-          own.at(role)));
+      arguments(term, "");
+      (mark == "no_grad" ? spec.no_grad : spec.tied) = true;
+      spec.summed_over_stages = spec.summed_over_stages || mark == "grad_sum_stages";
     }
   }
 
@@ -216,12 +224,25 @@ class HeaderReader {
     return cut;
   }
 
+  /// The axes that cut any of these tensors, but for that of microbatches, which never meet.
+  std::set<Id> cutting(const std::vector<Id>& tensors) const {
+    std::set<Id> axes;
+    for (const Id tensor : tensors) {
+      for (const Cut& cut : header_.specs[tensor].cuts) axes.insert(cut.axes.begin(), cut.axes.end());
+    }
+    axes.erase(header_.microbatches);
+    return axes;
+  }
+
   Case case_of(Id term) {
     const Term& syntax = block_.terms[term];
     tape_.at(term);
     Case made{Case::idle, {}, {}, term};
     if (syntax.text == "idle") {
       made.axes = arguments(term, "axis").axes();
+      const std::set<Id> of_data = cutting(block_.rows_of(TensorSyntax::input));
+      std::ranges::set_difference(of_data, cutting(block_.rows_of(TensorSyntax::parameter)),
+                                  std::back_inserter(made.replicas));
     } else {
       const auto found =
           syntax.parts.size() == 1 ? tensors_.find(block_.terms[syntax.parts[0]].text) : tensors_.end();
@@ -238,10 +259,14 @@ class HeaderReader {
       }
       made = {syntax.text == "empty" ? Case::empty : Case::uneven, rows->axes, spec.shape[rows->dim].name,
               term};
+      std::ranges::copy(cutting({found->second}), std::back_inserter(made.replicas));
     }
     if (std::ranges::find(header_.cases, made.rows, &Case::rows) != header_.cases.end()) {
       throw InvalidInput("an earlier case is about the same rows");
     }
+    std::erase_if(made.replicas, [&](Id axis) {
+      return std::ranges::count(made.axes, axis) > 0 || header_.sizes.symbols()[axis].given == 1;
+    });
     limits::ranks.check(static_cast<std::uint64_t>(header_.sizes.fix(size_of(made.axes)).numerator()));
     return made;
   }

@@ -13,9 +13,11 @@ struct Value {  // NOLINT(misc-no-recursion): a list holds values.
   Size size{};
   std::string_view name{};  ///< For a number: the global size that it is, or is a part of.
   Axes axes{};              ///< For a number that is the size of an axis or a group.
+  bool is_float = false;    ///< For a number that is written with a point, or made of one.
   Id node = none;
-  Id declared = none;  ///< For a tensor: the input or parameter whose name it has.
-  std::string text{};  ///< A string, or a bare word such as `bf16`.
+  Id declared = none;       ///< For a tensor: the input or parameter whose name it has.
+  std::vector<Run> runs{};  ///< For a tensor that is known to count through these, one after another.
+  std::string text{};       ///< A string, or a bare word such as `bf16`.
   std::vector<Value> items{};
 
   static Value of(const Size& size, std::string_view name = {}) { return {number, size, name}; }
@@ -52,6 +54,8 @@ struct Spec {
   std::vector<Cut> cuts{};
   Axes partial{};
   std::vector<Finalizer> finalizers{};
+  bool tied = false;  ///< It is the same weight as those of its name in other stages.
+  bool summed_over_stages = false;
   Size grad_factor = 1;  ///< How many times the one-device gradient its own is meant to be.
 };
 
@@ -63,6 +67,7 @@ struct Case {
   Axes axes{};
   std::string_view rows{};  ///< The name of the dimension whose shards it changes.
   Id term = none;
+  Axes replicas{};  ///< The other axes along which the data differs.
 };
 
 struct Header;

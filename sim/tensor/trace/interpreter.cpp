@@ -77,15 +77,19 @@ class Interpreter {
         case Statement::loop: loop(statement); break;
         case Statement::output: output(statement.value); break;
         case Statement::loss: loss(statement.value); break;
-        case Statement::backward: backward(); break;
+        case Statement::backward:
+          tape_.at(statement.value);
+          if (seeds_.empty() && world_.one_device)
+            throw InvalidInput("there is nothing to start from; state `loss y` or an output first");
+          backward();
+          break;
         default: assign(statement.target, scope_.evaluate(statement.value));
       }
     }
   }
 
   void loop(const Statement& statement) {
-    const Value items = scope_.evaluate(statement.value);
-    for (const Value& item : as_list(items, "what a loop goes through")) {
+    for (const Value& item : scope_.items_of(scope_.evaluate(statement.value))) {
       tape_.spend();
       assign(statement.target, item);
       run(statement.body);
@@ -96,7 +100,7 @@ class Interpreter {
     const Term& term = block_.terms[target];
     tape_.at(target);
     if (term.kind == Term::list) {
-      const std::vector<Value>& items = as_list(value, "what is unpacked");
+      const std::vector<Value> items = scope_.items_of(value);
       if (items.size() != term.parts.size()) {
         throw Fault(Rule::shape, fmt::format("{} values cannot be unpacked into {} names", items.size(),
                                              term.parts.size()));
@@ -127,23 +131,14 @@ class Interpreter {
                             tape_.shape_text(leaf.node), tape_.shape_text(leaf.grad)));
   }
 
-  /// Where the next backward pass starts.
-  void add_root(Id term, Id node, Id gradient) {
-    Trace& trace = tape_.trace();
-    Node seed = tape_.source(op::Seed{count(trace.roots)}, {}, Dtype::f32);
-    seed.is_number = true;
-    seeds_.emplace_back(node, tape_.multiply(gradient, tape_.push(std::move(seed))));
-    trace.roots.push_back(node);
-    trace.root_terms.push_back(term);
-  }
-
   void loss(Id term) {
     const Id value = as_tensor(tape_, scope_.evaluate(term), "a loss");
     if (!tape_.sizes().equate(elements(tape_.shape(value)), 1)) {
       throw Fault(Rule::shape,
                   fmt::format("a loss has one element, and this is {}", tape_.shape_text(value)));
     }
-    add_root(term, value, tape_.filled(value, 1));
+    tape_.at(term);
+    seeds_.push_back(tape_.root(value, tape_.filled(value, 1)));
     last_loss_ = term;
   }
 
@@ -164,7 +159,7 @@ class Interpreter {
     check_output(value, expected, spec);
     tape_.trace().claims[claim] = {tensor, value, expected};
     const Id gradient = part_of(op::Symbols{fmt::format("gradient {}", claim)}, tensor);
-    add_root(subject, value, tape_.scale(gradient, factor_of(tensor)));
+    seeds_.push_back(tape_.root(value, tape_.scale(gradient, factor_of(tensor))));
   }
 
   void check_output(Id value, Id expected, const Spec& spec) {
@@ -181,8 +176,6 @@ class Interpreter {
 
   Size factor_of(Id tensor) const { return world_.one_device ? 1 : spec_of(tensor).grad_factor; }
 
-  Id sum_of(Id earlier, Id added) { return earlier == none ? added : tape_.add(earlier, added); }
-
   void backward() {
     if (seeds_.empty()) return;
     const auto starts = [&](const auto& seed) { return tape_[seed.first].requires_grad; };
@@ -196,14 +189,11 @@ class Interpreter {
       tape_.at(block_.tensors[tensor].subject);
       Id added = gradients[leaf.node];
       if (added != none) {
-        Node like_leaf = tape_.derived(op::Reshape{}, leaf.node);
-        like_leaf.args = {added};
-        like_leaf.requires_grad = false;
-        added = tape_.push(std::move(like_leaf));
-        leaf.produced = sum_of(leaf.produced, added);
+        added = tape_.as_gradient_of(leaf.node, added);
+        leaf.produced = tape_.accumulate(leaf.produced, added);
       }
       if (block_.tensors[tensor].role == TensorSyntax::parameter) added = over_microbatches(leaf, added);
-      if (added != none) leaf.grad = sum_of(leaf.grad, added);
+      if (added != none) leaf.grad = tape_.accumulate(leaf.grad, added);
     }
   }
 
@@ -213,9 +203,9 @@ class Interpreter {
     if (axis == none || tape_.live({axis}).empty() || !tape_[leaf.node].requires_grad) return added;
     const Move move{.kind = Move::all_reduce,
                     .axes = {axis},
-                    .reduction = world_.header.scale_grads ? Move::mean : Move::sum};
-    return tape_.exchange(added == none ? tape_.filled(leaf.node, 0) : added,
-                          {.move = move, .name = "the schedule"});
+                    .reduction = world_.header.scale_grads ? Move::mean : Move::sum,
+                    .name = "the schedule"};
+    return tape_.exchange(added == none ? tape_.filled(leaf.node, 0) : added, {move});
   }
 
   void finalize(Id tensor, const Leaf& leaf) {
@@ -231,9 +221,9 @@ class Interpreter {
       } else {
         const Move move{.kind = Move::all_reduce,
                         .axes = finalizer.axes,
-                        .reduction = finalizer.kind == Finalizer::mean ? Move::mean : Move::sum};
-        gradient = tape_.exchange(
-            gradient, {.move = move, .name = block_.text.substr(mark.begin, mark.end - mark.begin)});
+                        .reduction = finalizer.kind == Finalizer::mean ? Move::mean : Move::sum,
+                        .name = block_.text.substr(mark.begin, mark.end - mark.begin)};
+        gradient = tape_.exchange(gradient, {move});
       }
     }
     tape_.at(subject);
@@ -255,7 +245,7 @@ class Interpreter {
 
 Trace trace_rank(World& world, Id rank) { return Interpreter(world, rank).run(); }
 
-/// Each try knows the lengths that the last one brought to its uneven gathers, and so gets one further.
+/// Each try knows the numbers that ranks shared in the last one, and so gets one further.
 std::vector<Trace> trace_ranks(World& world) {
   std::vector<Trace> earlier(world.grid.ranks());
   world.earlier = &earlier;
@@ -263,7 +253,7 @@ std::vector<Trace> trace_ranks(World& world) {
     std::vector<Trace> traces;
     for (const Id rank : ids(world.grid.ranks())) traces.push_back(trace_rank(world, rank));
     settled = world.effort > limits::block_steps.most ||
-              std::ranges::equal(traces, earlier, {}, &Trace::uneven_lengths, &Trace::uneven_lengths);
+              std::ranges::equal(traces, earlier, {}, &Trace::shared_numbers, &Trace::shared_numbers);
     earlier = std::move(traces);
   }
   world.earlier = nullptr;

@@ -8,12 +8,13 @@ namespace pipevet::tensor {
 namespace {
 
 /// The case that changes this cut's shards, or `none`.
-Id case_for(const World& world, const Dim& dim, const Cut& cut) {
-  for (const Id i : ids(count(world.flags))) {
-    const Case& candidate = world.header.cases[i];
+Id case_for(const Tape& tape, const Dim& dim, const Cut& cut) {
+  const std::vector<Case>& cases = tape.world().header.cases;
+  for (const Id i : ids(count(cases))) {
+    const Case& candidate = cases[i];
     const bool same_rows =
         candidate.kind != Case::idle && candidate.rows == dim.name && candidate.axes == cut.axes;
-    if (same_rows && cut.zigzag.empty() && std::ranges::count(world.flags[i], true) > 0) return i;
+    if (same_rows && cut.zigzag.empty() && std::ranges::count(tape.flags(i), true) > 0) return i;
   }
   return none;
 }
@@ -39,11 +40,11 @@ std::vector<Run> runs_of(Tape& tape, const Dim& dim, const Cut& cut, std::int64_
   const Size members = size_of(cut.axes);
   if (cut.zigzag.empty()) {
     const Size even = tape.part(dim, members);
-    const Id changed = case_for(tape.world(), dim, cut);
+    const Id changed = case_for(tape, dim, cut);
     if (changed == none) return {{even * position, even}};
     const Case::Kind kind = tape.world().header.cases[changed].kind;
     if (kind == Case::uneven) tape.part(dim, members * 2);
-    const std::vector<std::int64_t> halves = shares(tape.world().flags[changed], kind);
+    const std::vector<std::int64_t> halves = shares(tape.flags(changed), kind);
     std::int64_t before = 0;
     for (const std::int64_t share : std::views::take(halves, position)) before += share;
     return {{even * before / 2, even * halves[static_cast<std::size_t>(position)] / 2}};
@@ -72,7 +73,7 @@ Id place(Tape& tape, Id global, const Spec& spec) {
     const Dim& dim = tape.shape(x)[cut.dim];
     if (!cut.zigzag.empty()) {
       x = tape.take(x, cut.dim, runs_of(tape, dim, cut, tape.position(cut.axes)));
-    } else if (case_for(tape.world(), dim, cut) != none) {
+    } else if (case_for(tape, dim, cut) != none) {
       x = tape.take(x, cut.dim, runs_of(tape, dim, cut, tape.world().grid.index(tape.rank(), cut.axes)));
     } else {
       x = tape.exchange(x, {{Move::slice, cut.axes, cut.dim}});

@@ -10,27 +10,42 @@
 namespace pipevet::tensor {
 namespace {
 
-/// 1e-5 is exactly 1/100000.
-Size parse_literal(std::string text) {
+/// 1e-5 is exactly 1/100000. A float that is no such fraction, as 1e-20 is not, is a symbol.
+Value parse_literal(Tape& tape, std::string text) {
+  constexpr int most_digits = 18;
   std::erase(text, '_');
+  if (const auto whole = parse_number<std::int64_t>(text)) return Value::of(*whole);
+  if (text.find_first_of(".eE") == std::string::npos || !parse_number<double>(text)) {
+    throw InvalidInput("this is not a number that fits in 64 bits");
+  }
   const std::size_t e = std::min(text.find_first_of("eE"), text.size());
   std::string digits = text.substr(0, e);
-  std::string tail = e < text.size() ? text.substr(e + 1) : "0";
-  if (tail.starts_with('+')) tail.erase(0, 1);
-  int decimals = 0;
+  int exponent =
+      e < text.size() ? parse_number<int>(text.substr(e + (text[e + 1] == '+' ? 2 : 1))).value_or(0) : 0;
   if (const std::size_t point = digits.find('.'); point != std::string::npos) {
-    decimals = static_cast<int>(digits.size() - point - 1);
+    exponent -= static_cast<int>(digits.size() - point - 1);
     digits.erase(point, 1);
   }
-  const auto mantissa = parse_number<std::int64_t>(digits);
-  const auto exponent = parse_number<std::int8_t>(tail);
-  if (!mantissa || !exponent) throw InvalidInput("this is not a number that fits in 64 bits");
-  return Size(*mantissa) * Size(10).power(*exponent - decimals);
+  if (std::abs(std::int64_t{exponent}) > most_digits ||
+      std::ssize(digits) + std::max(exponent, 0) > most_digits) {
+    return Value::at(tape.apply({op::Apply::unknown, text}, tape.number(1)));
+  }
+  Value value = Value::of(parse_number<std::int64_t>(digits).value_or(0) * Size(10).power(exponent));
+  value.is_float = true;
+  return value;
 }
 
 [[noreturn]] void wrong_kind(const Value& value, std::string_view what, std::string_view wanted) {
   constexpr std::array kinds{"None", "a number", "a tensor", "a word", "a list"};
   throw InvalidInput(fmt::format("{} must be {}, not {}", what, wanted, kinds.at(value.kind)));
+}
+
+bool is_true(const Value& value) {
+  if (value.kind == Value::tensor) {
+    throw Fault(Rule::undecided, "this branches on the values of a tensor, which are symbols",
+                "use `where`, or `&`, `|` and `~` on masks, or declare a `case`");
+  }
+  return value.kind != Value::nothing && !as_number(value, "a condition").is_zero();
 }
 
 void collect_tensors(const Value& value, std::vector<Id>& nodes) {
@@ -58,8 +73,8 @@ Value Scope::evaluate(Id term) {
   tape_.spend();
   if (syntax.kind == Term::conditional) return evaluate(syntax.parts[holds(syntax.parts[0]) ? 1 : 2]);
   if (syntax.kind == Term::operation && (syntax.text == "and" || syntax.text == "or")) {
-    const bool first = holds(syntax.parts[0]);
-    return first == (syntax.text == "or") ? Value::truth(first) : Value::truth(holds(syntax.parts[1]));
+    const Value first = evaluate(syntax.parts[0]);
+    return is_true(first) == (syntax.text == "or") ? first : evaluate(syntax.parts[1]);
   }
   if (syntax.kind == Term::operation && syntax.text == "not") return Value::truth(!holds(syntax.parts[0]));
   if (syntax.kind == Term::call) require_known(syntax.text);
@@ -81,23 +96,16 @@ Value Scope::evaluate(Id term) {
   return compute(syntax, term, operands);
 }
 
-bool Scope::holds(Id term) {
-  const Value value = evaluate(term);
-  if (value.kind == Value::tensor) {
-    throw Fault(Rule::undecided, "this branches on the values of a tensor, which are symbols",
-                "use `where`, or `&`, `|` and `~` on masks, or declare a `case`");
-  }
-  return value.kind != Value::nothing && !as_number(value, "a condition").is_zero();
-}
+bool Scope::holds(Id term) { return is_true(evaluate(term)); }
 // NOLINTEND(misc-no-recursion)
 
 Value Scope::compute(const Term& term, Id id, std::vector<Value>& operands) {
   Value value;
   switch (term.kind) {
-    case Term::number: return Value::of(parse_literal(term.text));
+    case Term::number: return parse_literal(tape_, term.text);
     case Term::string: return Value::saying(term.text.substr(1, term.text.size() - 2));
     case Term::name: return lookup(term);
-    case Term::list: return make_list(tape_, std::move(operands));
+    case Term::list: return make_list(std::move(operands));
     case Term::attribute: value = attribute(term, operands[0]); break;
     case Term::index: value = element(operands[0], operands[1]); break;
     case Term::operation: value = operate(tape_, term.text, operands); break;
@@ -120,10 +128,14 @@ void Scope::record(Id term, const Value& value, const std::vector<Value>& operan
 
 Value Scope::lookup(const Term& term) {
   const std::string& word = term.text;
-  if (const auto found = names_.find(word); found != names_.end()) return found->second;
+  if (const auto found = names_.find(word); found != names_.end()) {
+    tape_.spend(found->second.runs.size());
+    for (const Value& item : found->second.items) tape_.spend(1 + item.items.size());
+    return found->second;
+  }
   if (word == "None") return {};
   if (word == "True" || word == "False") return Value::truth(word == "True");
-  if (word == "inf") return Value::at(tape_.apply({op::Apply::unknown, "inf"}, tape_.number(1)));
+  if (word == "inf") return Value::at(tape_.apply({op::Apply::infinity, "inf"}, tape_.number(1)));
   if (dtype_named(word) || move_named(word) || reduction_named(word)) return Value::saying(word);
   throw InvalidInput(
       fmt::format("{} has no value here{}", quote(word), word == "rank" ? "; write rank(AXIS)" : ""));
@@ -168,6 +180,14 @@ Value Scope::element(const Value& object, const Value& index) {
   return Value::at(tape_.reshape(row, Shape(shape.begin() + 1, shape.end())));
 }
 
+std::vector<Value> Scope::items_of(const Value& value) {
+  if (value.kind != Value::tensor || tape_.shape(value.node).empty()) return as_list(value, "what has items");
+  std::vector<Value> rows;
+  const Rational size = tape_.sizes().fix(tape_.shape(value.node)[0].extent);
+  for (std::int64_t row = 0; row < size; ++row) rows.push_back(element(value, Value::of(row)));
+  return rows;
+}
+
 Size as_number(const Value& value, std::string_view what) {
   if (value.kind != Value::number) wrong_kind(value, what, "a number");
   return value.size;
@@ -181,7 +201,7 @@ std::int64_t as_integer(Tape& tape, const Value& value, std::string_view what) {
 }
 
 Id as_tensor(Tape& tape, const Value& value, std::string_view what) {
-  if (value.kind == Value::number) return tape.number(value.size);
+  if (value.kind == Value::number) return tape.number(value.size, value.is_float);
   if (value.kind != Value::tensor) wrong_kind(value, what, "a tensor");
   return value.node;
 }
@@ -218,6 +238,16 @@ Id as_dim(Tape& tape, const Value& value, const Shape& shape) {
   if (value.name.empty()) return wrapped(as_integer(tape, value, "a dimension"), shape.size(), "dimension");
   const auto matches = std::ranges::count(shape, value.name, &Dim::name);
   if (matches == 1) return static_cast<Id>(std::ranges::find(shape, value.name, &Dim::name) - shape.begin());
+  // A dimension that lost its name in a reshape, or that a constant has, may still be that size or empty.
+  const auto is_dim = [&](Id symbol) { return tape.sizes().symbols()[symbol].kind == Symbol::dim; };
+  const auto could_be = [&](const Dim& dim) {
+    const Size ratio = value.size.is_zero() ? value.size : dim.extent / value.size;
+    return dim.name.empty() && std::ranges::none_of(ids(count(tape.sizes().symbols())), [&](Id id) {
+             return ratio.powers[id] != 0 && is_dim(id);
+           });
+  };
+  if (matches == 0 && std::ranges::count_if(shape, could_be) == 1)
+    return static_cast<Id>(std::ranges::find_if(shape, could_be) - shape.begin());
   throw InvalidInput(fmt::format("{} dimension of {} is named {}; give its position",
                                  matches == 0 ? "no" : "more than one", text(tape.sizes(), shape),
                                  value.name));

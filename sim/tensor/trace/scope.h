@@ -24,6 +24,8 @@ class Scope {
 
   Value evaluate(Id term);
   bool holds(Id term);
+  /// Those of a list, or the rows of a tensor.
+  std::vector<Value> items_of(const Value& value);
   /// The input or parameter that a value is.
   Id declared(const Value& value) const;
 

@@ -31,8 +31,9 @@ std::vector<Id> iota(std::size_t size) {
   return all;
 }
 
-void Tape::spend() {
-  if (++world_.effort <= limits::block_steps.most) return;
+void Tape::spend(std::size_t effort) {
+  world_.effort += effort;
+  if (world_.effort <= limits::block_steps.most) return;
   throw Fault(Rule::undecided,
               fmt::format("this takes more than {} {}", limits::block_steps.most, limits::block_steps.what),
               "check it on a smaller mesh, or with fewer turns of its loops");
@@ -48,6 +49,14 @@ std::int64_t Tape::position(const Axes& axes) {
   sizes().fix(size_of(axes));
   trace_.knows_its_place = true;
   return world_.grid.index(rank_, axes);
+}
+
+std::vector<bool> Tape::flags(Id row) const {
+  const Case& declared = world_.header.cases[row];
+  if (world_.flags.by_case.empty()) return {};
+  const std::vector<bool>& flagged = world_.flags.by_case[row];
+  const bool applies = world_.flags.on_all_replicas || world_.grid.index(rank_, declared.replicas) == 0;
+  return applies ? flagged : std::vector<bool>(flagged.size());
 }
 
 Node Tape::source(Operation operation, Shape shape, Dtype dtype) const {
@@ -68,15 +77,17 @@ Id Tape::push(Node node) {
                 fmt::format("a dimension cannot have {} elements", sizes().text_and_value(dim.extent)));
   }
   node.requires_grad = node.requires_grad && is_floating(node.dtype) && !in_backward_;
+  node.from_data = std::holds_alternative<op::Symbols>(node.operation) ||
+                   std::ranges::any_of(node.args, [&](Id arg) { return (*this)[arg].from_data; });
   node.in_backward = in_backward_;
   node.term = term_;
   trace_.nodes.push_back(std::move(node));
   return count(trace_.nodes) - 1;
 }
 
-Id Tape::number(const Size& value) {
-  Node node =
-      source(op::Constant{{value}}, {}, sizes().given(value).is_whole() ? Dtype::integer : Dtype::f32);
+Id Tape::number(const Size& value, bool is_float) {
+  Node node = source(op::Constant{{value}}, {},
+                     !is_float && sizes().given(value).is_whole() ? Dtype::integer : Dtype::f32);
   node.is_number = true;
   return push(std::move(node));
 }
@@ -98,7 +109,7 @@ Id Tape::apply(op::Apply function, Id x) {
   Node node = derived(std::move(function), x);
   if (kind == op::Apply::is_negative || kind == op::Apply::is_zero) {
     node.dtype = Dtype::boolean;
-  } else if (!is_floating(node.dtype)) {
+  } else if (!is_floating(node.dtype) && kind != op::Apply::square) {
     node.dtype = Dtype::f32;
   }
   return push(std::move(node));
@@ -182,8 +193,8 @@ Id Tape::expand(Id x, const Shape& to) {
   return push(std::move(node));
 }
 
-Id Tape::add(Id a, Id b) {
-  Node node = combined(op::Add{}, a, b);
+Id Tape::add(Id a, Id b, op::Add how) {
+  Node node = combined(how, a, b);
   node.shape = broadcast(a, b);
   node.args = {expand(a, node.shape), expand(b, node.shape)};
   return push(std::move(node));
@@ -251,13 +262,16 @@ Id Tape::reshape(Id x, Shape to) {
 
 Id Tape::take(Id x, Id dim, std::vector<Run> runs) {
   const Size extent = shape(x)[dim].extent;
+  if (!in_backward_ && joined_.contains(shape(x)[dim].name)) trace_.knows_its_place = true;
+  spend(runs.size());
   Size total = 0;
   for (const auto& [start, length] : runs) {
     if (!sizes().require_whole(start) || !sizes().require_whole(length) ||
         sizes().compare(extent, sizes().add(start, length)) == std::strong_ordering::less) {
-      throw Fault(Rule::shape,
-                  fmt::format("dimension {} of {} has no run of {} elements from {}", dim, shape_text(x),
-                              sizes().text_and_value(length), sizes().text_and_value(start)));
+      const std::string wanted =
+          length == 1 ? "index" : fmt::format("{} elements from", sizes().text_and_value(length));
+      throw Fault(Rule::shape, fmt::format("dimension {} of {} has no {} {}", dim, shape_text(x), wanted,
+                                           sizes().text_and_value(start)));
     }
     total = sizes().add(total, length);
   }
@@ -293,6 +307,7 @@ Id Tape::exchange(Id x, op::Exchange exchange) {
     const Size length = shape(x)[move.joined].extent;
     return put(x, move.joined, {{length * position(move.axes), length}}, result[move.joined].extent);
   }
+  if (move.joins()) joined_.insert({result[move.joined].name, ""});
   if (move.kind >= Move::broadcast) position(move.axes);
   if (!in_backward_) exchange.repeat = exchanges_[term_]++;
 

@@ -6,8 +6,11 @@
 
 namespace pipevet::tensor {
 
-/// By case, then by position along its axes: whether it holds there.
-using Flags = std::vector<std::vector<bool>>;
+/// Where a block's cases hold.
+struct Flags {
+  std::vector<std::vector<bool>> by_case;  ///< Then by position along its axes.
+  bool on_all_replicas = true;             ///< Or only on the first of each case's.
+};
 
 /// What the ranks of one run share.
 struct World {
@@ -18,7 +21,7 @@ struct World {
   Flags flags{};
   bool one_device = true;
   const Trace* reference = nullptr;             ///< The one-device run.
-  const std::vector<Trace>* earlier = nullptr;  ///< The last try, which tells the lengths of uneven gathers.
+  const std::vector<Trace>* earlier = nullptr;  ///< The last try, which tells what numbers ranks share.
   std::uint64_t effort = 0;                     ///< Terms evaluated and nodes made so far.
 };
 
@@ -52,12 +55,14 @@ class Tape {
   void at(Id term) { term_ = term; }
   Id term() const { return term_; }
   /// Ends a run that is far longer than any layer's.
-  void spend();
+  void spend(std::size_t effort = 1);
 
   /// Those axes that have more than one rank in this run.
   Axes live(Axes axes) const;
   /// This rank's position along the axes, whose sizes are fixed from now on.
   std::int64_t position(const Axes& axes);
+  /// Where a case holds, among the ranks of this one's group.
+  std::vector<bool> flags(Id row) const;
   Id rank() const { return rank_; }
   std::vector<Id> group(const Axes& axes) const { return world_.grid.group(rank_, axes); }
 
@@ -67,16 +72,23 @@ class Tape {
   Node derived(Operation operation, Id x) const;
   Id push(Node node);
 
-  Id number(const Size& value);
+  Id number(const Size& value, bool is_float = false);
   Id filled(Id like, const Size& value);
   /// The same values as a leaf of autograd. One that requires grad must be made of a tensor that does not.
   Id detach(Id x, bool requires_grad = false);
 
+  /// `value`, with `slope` as its derivative with respect to `x`. Neither may require grad.
+  Id with_gradient(Id value, Id x, Id slope) {
+    return (*this)[x].requires_grad ? add(value, multiply(subtract(x, detach(x)), slope)) : value;
+  }
+
   Id apply(op::Apply function, Id x);
-  Id add(Id a, Id b);
+  Id add(Id a, Id b, op::Add how = {});
+  /// The same, where there may be `none` so far.
+  Id accumulate(Id sum, Id x) { return sum == none ? x : add(sum, x); }
   Id multiply(Id a, Id b);
   Id scale(Id x, const Size& factor) { return factor == 1 ? x : multiply(x, number(factor)); }
-  Id subtract(Id a, Id b) { return add(a, scale(b, -1)); }
+  Id subtract(Id a, Id b) { return add(a, scale(b, -1), {b}); }
   Id divide(Id a, Id b) { return multiply(a, apply({op::Apply::reciprocal, "division"}, b)); }
 
   /// Labels that both have must have equal extents.
@@ -96,6 +108,10 @@ class Tape {
   bool same_shape(const Shape& a, const Shape& b);
   void require_same_device(Id a, Id b) const;
 
+  /// Notes that a backward pass starts at this node, and pairs it with a gradient that a ledger can mute.
+  std::pair<Id, Id> root(Id node, Id gradient);
+  /// A gradient with the dtype and the device of the tensor that it belongs to.
+  Id as_gradient_of(Id x, Id gradient);
   /// Runs autograd from pairs of a node and its gradient. Returns the gradients by node, with `none` for
   /// what it does not reach. With a `target`, only what leads there runs.
   std::vector<Id> backpropagate(const std::vector<std::pair<Id, Id>>& seeds, Id target = none);
@@ -112,7 +128,8 @@ class Tape {
   Trace trace_;
   Id term_ = none;
   bool in_backward_ = false;
-  std::map<Id, Id> exchanges_;  ///< How many each term has made.
+  std::set<std::string_view> joined_;  ///< The names of dimensions that ranks have been lined up along.
+  std::map<Id, Id> exchanges_;         ///< How many each term has made.
 };
 
 /// 0, 1, ... up to `size`.

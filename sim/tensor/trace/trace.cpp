@@ -25,6 +25,8 @@ std::optional<Dtype> dtype_named(std::string_view text) { return named<Dtype>(dt
 std::string_view name(Move::Kind kind) { return move_names.at(kind); }
 std::optional<Move::Kind> move_named(std::string_view text) { return named<Move::Kind>(move_names, text); }
 
+std::string_view Move::called() const { return name.empty() ? tensor::name(kind) : name; }
+
 std::vector<bool> Trace::ancestors(const std::vector<Id>& of) const {
   std::vector<bool> found(nodes.size());
   for (const Id node : of) found[node] = true;
@@ -33,6 +35,15 @@ std::vector<bool> Trace::ancestors(const std::vector<Id>& of) const {
     for (const Id arg : nodes[node].args) found[arg] = true;
   }
   return found;
+}
+
+std::set<Size> position_ranges(const Trace& trace) {
+  std::set<Size> ranges;
+  for (const Node& node : trace.nodes) {
+    if (std::holds_alternative<op::Arange>(node.operation) && !node.shape[0].extent.is_zero())
+      ranges.insert(node.shape[0].extent);
+  }
+  return ranges;
 }
 
 Size elements(const Shape& shape) {

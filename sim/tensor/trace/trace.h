@@ -51,8 +51,10 @@ struct Move {
   Id joined = 0;  ///< The one along which it joins. They differ only in an all_to_all.
   Reduction reduction = sum;
   std::int64_t peer = 0;  ///< The root, or how far it shifts.
+  std::string name{};     ///< What the block calls it, if that is not its kind.
 
   bool communicates() const { return kind >= all_reduce && !axes.empty(); }
+  std::string_view called() const;
   bool splits() const { return kind == slice || kind == reduce_scatter || kind == all_to_all; }
   bool joins() const { return kind == pad || kind == all_gather || kind == all_to_all; }
   bool sums() const {
@@ -86,6 +88,11 @@ struct Apply {
     unknown,    ///< Nothing is assumed but that equal arguments give equal results.
     vanishing,  ///< Likewise, and it is zero at zero.
     singular,   ///< Likewise, and it is not finite at zero.
+    exp,        ///< It undoes `log`, and is 1 at zero and 0 at minus infinity.
+    log,
+    infinity,
+    sqrt,
+    square,  ///< It undoes `sqrt`.
     reciprocal,
     is_negative,
     is_zero,
@@ -95,7 +102,9 @@ struct Apply {
   Kind kind;
   std::string name;
 };
-struct Add {};
+struct Add {
+  Id subtrahend = none;  ///< If it is a difference: what its second argument is the negative of.
+};
 /// An einsum of one or two tensors. The result is broadcast along a label that neither has.
 struct Contract {
   std::array<std::vector<Id>, 2> in;
@@ -116,21 +125,25 @@ struct Extreme {
   Id dim;
   Move::Reduction which;
 };
+/// How many elements along a dimension equal each one.
+struct Ties {
+  Id dim;
+};
 struct TopK {
   Size k;
 };
 struct Exchange {
   Move move;
   std::optional<Move> backward{};
-  std::string name{};  ///< If it is not that of its kind.
-  Id repeat = 0;       ///< How many its term made before it.
+
+  Id repeat = 0;  ///< How many its term made before it.
 };
 
 }  // namespace op
 
 using Operation =
     std::variant<op::Symbols, op::Reference, op::Constant, op::Arange, op::Seed, op::Apply, op::Add,
-                 op::Contract, op::Reshape, op::Take, op::Put, op::Extreme, op::TopK, op::Exchange>;
+                 op::Contract, op::Reshape, op::Take, op::Put, op::Extreme, op::Ties, op::TopK, op::Exchange>;
 
 /// A tensor on one rank.
 struct Node {
@@ -141,6 +154,7 @@ struct Node {
   std::string device{};  ///< Empty for the rank's own, if the block does not name that.
   bool requires_grad = false;
   bool is_number = false;  ///< A Python number, which suits any device and dtype.
+  bool from_data = false;  ///< It depends on an input or a parameter.
   bool in_backward = false;
   Id term = none;
 
@@ -172,7 +186,7 @@ struct Trace {
   std::map<Id, Claim> claims;
   std::vector<Id> roots;             ///< Outputs and loss terms.
   std::vector<Id> root_terms;        ///< Where each is written.
-  std::vector<Size> uneven_lengths;  ///< What it brought to each uneven gather.
+  std::vector<Size> shared_numbers;  ///< What it told its peers, such as its length in an uneven gather.
   bool knows_its_place = false;      ///< Whether ranks could not be renumbered without changing it.
   std::optional<Finding> fault;      ///< Why it ends early.
   /// Its `backward` would raise. The trace goes on, because a peer that hangs says more about the cause.
@@ -188,6 +202,9 @@ std::string_view name(Dtype dtype);
 std::optional<Dtype> dtype_named(std::string_view text);
 std::string_view name(Move::Kind kind);
 std::optional<Move::Kind> move_named(std::string_view text);
+
+/// The sizes that the trace counts through, with arange or to look ids up.
+std::set<Size> position_ranges(const Trace& trace);
 
 Size elements(const Shape& shape);
 /// "[s / tp, h] = [2, 16]".

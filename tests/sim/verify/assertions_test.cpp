@@ -89,7 +89,7 @@ TEST_CASE("a bad expression is refused with a caret") {
   CHECK_CONTAINS(unreadable("rank / 2"), "use //");
   CHECK_CONTAINS(unreadable("rank is 1"), "only with None");
   CHECK_CONTAINS(unreadable("rank.mb"), "only a pass or a tensor");
-  CHECK_CONTAINS(unreadable("input_tensor.chunk"), "stage, mb\n");
+  CHECK_CONTAINS(unreadable("input_tensor.chunk"), "stage, mb, shape, requires_grad\n");
   CHECK_CONTAINS(unreadable("(rank"), "expected )");
   CHECK_CONTAINS(unreadable(""), "expected a whole number");
   CHECK_CONTAINS(unreadable(std::string(500, '(')), "levels of nesting");
