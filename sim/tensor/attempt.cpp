@@ -185,8 +185,12 @@ class Prover {
 
   void note_lost_extremes(const Trace& reference) {
     for (const Node& node : reference.nodes) {
-      if (node.exchange() == nullptr || node.exchange()->move.reduction < Move::max || !reference.nodes[node.args[0]].requires_grad) continue;
-      Finding lost = block_.finding(node.term, Rule::grad_scale, "this has no backward, so the gradient through it is lost, on one device too");
+      if (node.exchange() == nullptr || node.exchange()->move.reduction < Move::max ||
+          !reference.nodes[node.args[0]].requires_grad)
+        continue;
+      Finding lost =
+          block_.finding(node.term, Rule::grad_scale,
+                         "this has no backward, so the gradient through it is lost, on one device too");
       lost.hint = "if that is meant, detach its argument";
       warn(std::move(lost));
     }

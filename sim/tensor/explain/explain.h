@@ -10,7 +10,8 @@ namespace pipevet::tensor {
 std::vector<Finding> judge(const Experiment& experiment, const Header& header, bool thorough);
 
 /// What is wrong with one of them, if anything.
-std::optional<Finding> inquire(const Experiment& experiment, const Evaluation& values, const Header& header, Id claim, bool thorough);
+std::optional<Finding> inquire(const Experiment& experiment, const Evaluation& values, const Header& header,
+                               Id claim, bool thorough);
 
 /// Finds the forward operation behind these nodes of a rank that first gives what no part of the
 /// one-device run has. `for_gradient` says that only a gradient is known to suffer from it.

@@ -43,15 +43,16 @@ class Inquiry {
                                  "no rank gives this output, though one device does");
     if (auto found = common_factor()) return *found;
     if (thorough) {
-      for (const auto find : {&Inquiry::never_reduced, &Inquiry::ledger, &Inquiry::partial,
-                              &Inquiry::own_factor, &Inquiry::misplaced, &Inquiry::unread_rows, &Inquiry::culprit}) {
+      for (const auto find :
+           {&Inquiry::never_reduced, &Inquiry::ledger, &Inquiry::partial, &Inquiry::own_factor,
+            &Inquiry::misplaced, &Inquiry::unread_rows, &Inquiry::culprit}) {
         if (auto found = (this->*find)()) return *found;
       }
     }
     Finding made = finding(Rule::placement,
                            fmt::format("{} on {} differs from one device's", subject(), mesh_.who(rank_)));
     made.details = suspects();
-    
+
     return made;
   }
 
@@ -242,8 +243,10 @@ class Inquiry {
       if (rows.empty()) continue;
       std::vector<std::pair<std::int64_t, std::int64_t>> runs;
       for (const std::int64_t row : rows) runs.emplace_back(row, 1);
-      return mesh_.block.finding(subject, Rule::placement, fmt::format("no rank uses {} {} of {}, though one device does",
-                                 rows.size() == 1 ? "row" : "rows", runs_text(runs), name_of(mesh_.block, tensor)));
+      return mesh_.block.finding(
+          subject, Rule::placement,
+          fmt::format("no rank uses {} {} of {}, though one device does", rows.size() == 1 ? "row" : "rows",
+                      runs_text(runs), name_of(mesh_.block, tensor)));
     }
     return std::nullopt;
   }
@@ -253,7 +256,9 @@ class Inquiry {
     std::set<std::int64_t> rows;
     for (const Node& node : trace.nodes) {
       const auto* take = std::get_if<op::Take>(&node.operation);
-      if (take == nullptr || take->dim != 0 || node.in_backward || trace.nodes[node.args[0]].term != declaration) continue;
+      if (take == nullptr || take->dim != 0 || node.in_backward ||
+          trace.nodes[node.args[0]].term != declaration)
+        continue;
       for (const Run& run : take->runs) {
         if (run.length == 1) rows.insert(mesh_.sizes.given(run.start).floor());
       }
@@ -314,7 +319,8 @@ class Inquiry {
 
 }  // namespace
 
-std::optional<Finding> inquire(const Experiment& experiment, const Evaluation& values, const Header& header, Id claim, bool thorough) {
+std::optional<Finding> inquire(const Experiment& experiment, const Evaluation& values, const Header& header,
+                               Id claim, bool thorough) {
   const Inquiry inquiry(experiment, values, header, claim);
   return inquiry.holds() ? std::nullopt : std::optional(inquiry.explain(thorough));
 }

@@ -149,7 +149,8 @@ class Matcher {
   bool add_excuse(Member call, Id rank) {
     const std::string why = excuse(call, rank);
     if (why.empty() || !found_.fault) return false;
-    found_.fault->details.push_back(fmt::format("{} never issues {}: {}.", traces_.who(rank), traces_.what(at(call)), why));
+    found_.fault->details.push_back(
+        fmt::format("{} never issues {}: {}.", traces_.who(rank), traces_.what(at(call)), why));
     return true;
   }
 

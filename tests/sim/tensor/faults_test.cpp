@@ -138,7 +138,8 @@ TEST_CASE("one slip in a shipped block is found, by the rule of its cause") {
            {"tied-vocabulary", "all_reduce(sum(mask), dp)", "sum(mask) / dp", "grad-scale",
             "divides by its own `sum(mask)`"},
            {"tied-vocabulary", "ids - start(words)", "ids", "placement", ""},
-           {"tied-vocabulary", "all_reduce(max(detach(logits), -1, keepdim=True), tp, op=max)", "max(detach(logits), -1, keepdim=True)", "placement", ""},
+           {"tied-vocabulary", "all_reduce(max(detach(logits), -1, keepdim=True), tp, op=max)",
+            "max(detach(logits), -1, keepdim=True)", "placement", ""},
        }) {
     CAPTURE(std::string(slip.to));
     const Checked found = checked(edited(example(std::string("blocks/") + slip.block), slip.from, slip.to));

@@ -58,7 +58,8 @@ TEST_CASE("a maximum is not mistaken for anything linear") {
         "ok");
   CHECK(checked(head + "output all_reduce(-max(-x), tp, op=max): []\n").rules() == "placement");
   CHECK(checked(head + "output all_reduce(max(x), tp, op=mean): []\n").rules() == "placement");
-  CHECK(checked(edited(head, "no_grad", "") + "output all_reduce(max(x), tp, op=max): []\n").warnings == "grad-scale");
+  CHECK(checked(edited(head, "no_grad", "") + "output all_reduce(max(x), tp, op=max): []\n").warnings ==
+        "grad-scale");
   // Equal elements share the gradient.
   CHECK(
       checked("mesh tp = 4\ninput x: [1]\noutput max(all_gather(x, 0, tp, backward=slice)): []\n").factor() ==
