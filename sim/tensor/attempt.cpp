@@ -77,8 +77,12 @@ class Prover {
       if (grid = stand_in.grid(); grid != mesh.grid) continue;
 
       examine({mesh, meetings, reference, stand_in});
+      found_.masks_positions |= std::ranges::any_of(mesh.ranks, &Trace::masks_positions);
       const bool tells_ranks_apart = std::ranges::any_of(mesh.ranks, &Trace::knows_its_place);
-      if (found_.first_rank.nodes.empty()) found_.first_rank = std::move(mesh.ranks.front());
+      if (found_.first_rank.nodes.empty()) {
+        assignments_.share_rows(mesh.ranks.front());
+        found_.first_rank = std::move(mesh.ranks.front());
+      }
       return tells_ranks_apart;
     }
     give_up("too many ranks would have to be told apart");

@@ -17,6 +17,7 @@ struct Attempt {
   std::map<std::pair<Id, Rule>, Finding> warnings;  ///< By line.
   std::vector<std::string> conditions;
   Id assignments = 0;
+  bool masks_positions = false;
   Trace first_rank;
   std::set<Id> unreached_inputs;
 };

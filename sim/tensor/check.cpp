@@ -26,6 +26,15 @@ Attempt at_given_sizes(const Block& block, const Header& header) {
   return finer.ran_out ? std::move(attempt) : std::move(finer);
 }
 
+/// A proof at all sizes knows nothing of a mask's values, and has three elements stand for any number. So the
+/// given sizes may still show a fault.
+std::optional<Attempt> counterexample(const Block& block, const Header& header, const Attempt& general) {
+  Attempt attempt = attempt_proof(block, header, Mode::in_full);
+  if (attempt.ran_out && general.masks_positions) attempt = attempt_proof(block, header, Mode::in_miniature);
+  if (attempt.faults.empty() || attempt.faults[0].rule == Rule::undecided) return std::nullopt;
+  return attempt;
+}
+
 /// A factor that holds at all sizes is told in their names.
 Finding in_general_terms(Finding fault, const Attempt& general) {
   const auto same = std::ranges::find_if(general.faults, [&](const Finding& other) {
@@ -69,9 +78,10 @@ Proof check_block(const Block& block, const Setting& setting) {
     if (symbol.kind == Symbol::axis && symbol.name != microbatch_axis) proof.coverage.ranks *= symbol.given;
   }
   const Attempt general = attempt_proof(block, proof.header, Mode::general);
-  proof.coverage.general = general.faults.empty();
+  Attempt last = general.faults.empty() ? counterexample(block, proof.header, general).value_or(general)
+                                        : at_given_sizes(block, proof.header);
+  proof.coverage.general = general.faults.empty() && last.faults.empty();
   if (proof.coverage.general) proof.coverage.conditions = general.conditions;
-  Attempt last = proof.coverage.general ? general : at_given_sizes(block, proof.header);
   for (const Finding& fault : last.faults) proof.findings.push_back(in_general_terms(fault, general));
   std::ranges::copy(std::views::values(last.warnings), std::back_inserter(proof.findings));
   proof.first_rank = std::move(last.first_rank);

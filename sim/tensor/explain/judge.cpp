@@ -40,10 +40,7 @@ void collect(const Experiment& experiment, const Evaluation& values, const Heade
 const Node* doubtful_comparison(const Experiment& experiment, const Header& header) {
   constexpr std::uint64_t tries = 16;
   const std::deque<Node>& nodes = experiment.mesh.ranks.front().nodes;
-  const auto comparison = std::ranges::find_if(nodes, [](const Node& node) {
-    const auto* function = std::get_if<op::Apply>(&node.operation);
-    return function != nullptr && function->kind >= op::Apply::is_negative;
-  });
+  const auto comparison = std::ranges::find_if(nodes, &Node::compares);
   for (std::uint64_t point = 0; comparison != nodes.end(); ++point) {
     const Evaluation values(experiment, {.point = point, .concrete = true});
     const auto holds = [&](Id claim) { return !inquire(experiment, values, header, claim, false); };
@@ -51,6 +48,14 @@ const Node* doubtful_comparison(const Experiment& experiment, const Header& head
     if (point + 1 == tries) return &*comparison;
   }
   return nullptr;
+}
+
+/// A mask on positions is unknown to a miniature, and may leave a rank's row with nothing to normalise.
+std::optional<Member> masked_singularity(const Experiment& experiment) {
+  if (std::ranges::none_of(experiment.mesh.ranks, &Trace::masks_positions)) return std::nullopt;
+  const std::optional<Member> where = Evaluation(experiment, {.concrete = true}).singularity();
+  const auto on_a_rank = where && where->rank != Evaluation::one_device;
+  return on_a_rank ? where : std::nullopt;
 }
 
 /// A logarithm on a line that one device does not run, where one device has such a one too.
@@ -72,6 +77,8 @@ const Node* logarithm_of_its_own(const Experiment& experiment) {
 std::vector<Finding> judge(const Experiment& experiment, const Header& header, bool thorough) {
   const Evaluation values(experiment);
   if (const auto& where = values.singularity()) return {not_finite(experiment, *where)};
+  if (const auto where = thorough ? masked_singularity(experiment) : std::nullopt)
+    return {not_finite(experiment, *where)};
   std::vector<Finding> findings;
   collect(experiment, values, header, TensorSyntax::output, thorough, findings);
   // A wrong forward spoils the gradients too, and is their cause.

@@ -16,16 +16,26 @@ void Proportion::add(const Cells& got, const Cells& wanted) {
 }
 
 Atlas::Atlas(const Cells& global, Extents extents) : extents_(std::move(extents)) {
-  for (std::size_t i = 0; i < global.size(); ++i) places_.emplace(global[i], i);
+  for (std::size_t i = 0; i < global.size(); ++i) places_.emplace_back(global[i], i);
+  std::ranges::sort(places_);
+}
+
+std::span<const Atlas::Place> Atlas::places_of(Field cell) const {
+  return std::ranges::equal_range(places_, cell, {}, &Place::first);
 }
 
 std::optional<Field> Atlas::scale_of(const Cells& local) const {
+  // With each value once, a wrong scale fails at the first that is tried.
+  Cells distinct = local;
+  std::erase(distinct, Field());
+  std::ranges::sort(distinct);
+  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
   const auto fits = [&](Field inverse) {
-    return std::ranges::all_of(
-        local, [&](Field cell) { return cell.is_zero() || places_.contains(cell * inverse); });
+    return std::ranges::none_of(std::views::reverse(distinct),
+                                [&](Field cell) { return places_of(cell * inverse).empty(); });
   };
   if (fits(Field(1))) return Field(1);
-  const Field first = std::ranges::find_if_not(local, &Field::is_zero)->inverse();
+  const Field first = distinct.front().inverse();
   for (const Field candidate : std::views::keys(places_)) {
     const Field inverse = candidate * first;
     if (!inverse.is_zero() && fits(inverse) && inverse.as_rational(36)) return inverse.inverse();
@@ -41,9 +51,9 @@ std::vector<std::size_t> Atlas::indices(const Cells& local, const Extents& exten
   const std::size_t first = element - (element / here.inner % here.length * here.inner);
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < here.length; ++i) {
-    const Field cell = local[first + (i * here.inner)];
-    if (places_.count(cell) != 1) return {};
-    found.push_back(places_.find(cell)->second / there.inner % there.length);
+    const std::span places = places_of(local[first + (i * here.inner)]);
+    if (places.size() != 1) return {};
+    found.push_back(places.front().second / there.inner % there.length);
   }
   return found;
 }

@@ -30,8 +30,11 @@ class Atlas {
                                    std::size_t element = 0) const;
 
  private:
+  using Place = std::pair<Field, std::size_t>;
+  std::span<const Place> places_of(Field cell) const;
+
   Extents extents_;
-  std::multimap<Field, std::size_t> places_;
+  std::vector<Place> places_;  ///< Sorted.
 };
 
 /// Every set of these axes, the smallest first.

@@ -29,7 +29,12 @@ Value logaddexp(const Call& call) {
   return Value::at(tape.apply({Apply::log, "log"}, total));
 }
 
-Id choose(Tape& tape, Id mask, Id a, Id b) { return tape.add(b, tape.multiply(mask, tape.subtract(a, b))); }
+/// Each side has a term of its own, so that an infinity where it is not chosen is multiplied by zero.
+Id choose(Tape& tape, Id mask, Id a, Id b) {
+  const Dtype dtype = tape[tape.add(a, b)].dtype;
+  const Id chosen = tape.multiply(convert(tape, mask, dtype), a);
+  return tape.add(chosen, tape.multiply(convert(tape, tape.subtract(tape.number(1), mask), dtype), b));
+}
 
 Value where(const Call& call) {
   return Value::at(choose(call.tape(), call.tensor("mask"), call.tensor("a"), call.tensor("b")));

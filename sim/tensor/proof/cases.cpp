@@ -12,6 +12,7 @@ namespace pipevet::tensor {
 Assignments::Assignments(const Header& header) : header_(header), symmetric_(header.cases.size() == 1) {
   for (const Case& each : header.cases) {
     flags_.by_case.emplace_back(header.sizes.given(size_of(each.axes)).numerator());
+    flags_.replicas.push_back(each.replicas);
     all_.resize(all_.size() + flags_.by_case.back().size());
   }
   // A few ranks are cheap to go through, and then nothing rests on their symmetry.
@@ -28,7 +29,7 @@ void Assignments::spread() {
 bool Assignments::holds_anywhere(Id row) const { return std::ranges::count(flags_.by_case[row], true) > 0; }
 
 bool Assignments::splits_replicas(Id row) const {
-  return holds_anywhere(row) && !header_.cases[row].replicas.empty();
+  return holds_anywhere(row) && !flags_.replicas[row].empty();
 }
 
 bool Assignments::has_reference() const {
@@ -55,6 +56,21 @@ bool Assignments::next() {
   }
 }
 
+void Assignments::share_rows(const Trace& trace) {
+  const std::vector<Symbol>& symbols = header_.sizes.symbols();
+  for (const Id row : ids(count(header_.cases))) {
+    const auto rows = std::ranges::find(symbols, header_.cases[row].rows, &Symbol::name);
+    if (rows == symbols.end()) continue;
+    const auto has_rows = [&](const Dim& dim) {
+      return dim.extent.powers.at(static_cast<Id>(rows - symbols.begin())) > 0;
+    };
+    for (const Node& node : trace.nodes) {
+      if (!node.communicates() || std::ranges::none_of(node.shape, has_rows)) continue;
+      for (const Id axis : node.exchange()->move.axes) std::erase(flags_.replicas[row], axis);
+    }
+  }
+}
+
 bool Assignments::tell_ranks_apart() {
   const bool skipped = symmetric_ && std::ranges::count(all_, 1) > 1;
   symmetric_ = false;
@@ -78,7 +94,7 @@ std::string Assignments::describe(const Block& block) const {
                                   text(header_.sizes, holds.axes), ranks.size() == 1 ? "rank" : "ranks",
                                   enumerate(ranks, "and")));
     if (!flags_.on_all_replicas && splits_replicas(i))
-      clauses.back() += fmt::format(" of {} rank 0 alone", text(header_.sizes, holds.replicas));
+      clauses.back() += fmt::format(" of {} rank 0 alone", text(header_.sizes, flags_.replicas[i]));
   }
   return enumerate(clauses, "and");
 }

@@ -15,6 +15,8 @@ class Assignments {
   bool has_reference() const;
   /// False after the last. Each that holds somewhere is tried on all replicas, and then on the first alone.
   bool next();
+  /// Ranks that exchange a tensor of a case's rows work on the same samples, so they are no replicas.
+  void share_rows(const Trace& trace);
   /// Until this is called, ranks are taken to be interchangeable, so that only their number matters.
   /// Returns whether that had left an assignment out. If so, the sequence starts again.
   bool tell_ranks_apart();

@@ -79,7 +79,7 @@ class Interpreter {
         case Statement::loss: loss(statement.value); break;
         case Statement::backward:
           tape_.at(statement.value);
-          if (seeds_.empty() && world_.one_device)
+          if (tape_.trace().roots.empty() && world_.one_device)
             throw InvalidInput("there is nothing to start from; state `loss y` or an output first");
           backward();
           break;

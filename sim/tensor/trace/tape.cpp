@@ -52,10 +52,10 @@ std::int64_t Tape::position(const Axes& axes) {
 }
 
 std::vector<bool> Tape::flags(Id row) const {
-  const Case& declared = world_.header.cases[row];
   if (world_.flags.by_case.empty()) return {};
   const std::vector<bool>& flagged = world_.flags.by_case[row];
-  const bool applies = world_.flags.on_all_replicas || world_.grid.index(rank_, declared.replicas) == 0;
+  const bool applies =
+      world_.flags.on_all_replicas || world_.grid.index(rank_, world_.flags.replicas[row]) == 0;
   return applies ? flagged : std::vector<bool>(flagged.size());
 }
 

@@ -9,6 +9,7 @@ namespace pipevet::tensor {
 /// Where a block's cases hold.
 struct Flags {
   std::vector<std::vector<bool>> by_case;  ///< Then by position along its axes.
+  std::vector<Axes> replicas;              ///< By case: the axes along which it need not hold alike.
   bool on_all_replicas = true;             ///< Or only on the first of each case's.
 };
 

@@ -27,6 +27,10 @@ std::optional<Move::Kind> move_named(std::string_view text) { return named<Move:
 
 std::string_view Move::called() const { return name.empty() ? tensor::name(kind) : name; }
 
+bool Trace::masks_positions() const {
+  return std::ranges::any_of(nodes, [](const Node& node) { return node.compares() && !node.from_data; });
+}
+
 std::vector<bool> Trace::ancestors(const std::vector<Id>& of) const {
   std::vector<bool> found(nodes.size());
   for (const Id node : of) found[node] = true;

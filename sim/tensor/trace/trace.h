@@ -160,6 +160,10 @@ struct Node {
 
   const op::Exchange* exchange() const { return std::get_if<op::Exchange>(&operation); }
   bool communicates() const { return exchange() != nullptr && exchange()->move.communicates(); }
+  bool compares() const {
+    const auto* function = std::get_if<op::Apply>(&operation);
+    return function != nullptr && function->kind >= op::Apply::is_negative;
+  }
 };
 
 /// A tensor that a term of the block gave.
@@ -193,6 +197,7 @@ struct Trace {
   std::optional<Finding> backward_fault;
 
   bool has_fault() const { return fault.has_value(); }
+  bool masks_positions() const;
 
   /// By node: whether it is one of these, or feeds one.
   std::vector<bool> ancestors(const std::vector<Id>& of) const;

@@ -121,6 +121,36 @@ TEST_CASE("a case may hold on one replica alone") {
   CHECK_CONTAINS(found.text(), "holds on cp rank 0 of dp rank 0 alone");
 }
 
+TEST_CASE("ranks that exchange their rows have the same number of them") {
+  CHECK(checked("mesh tp = 2, dp = 2\ndims b = 4, s = 4\ninput x: [b, s] shard(b, dp) shard(s, tp)\n"
+                "case uneven(x)\noutput all_gather(x, s, tp, backward=slice): [b, s] shard(b, dp)\n")
+            .rules() == "ok");
+}
+
+TEST_CASE("a mask may put an infinity on either side") {
+  const std::string head =
+      "mesh tp = 2\ndims s = 2, n = 4\ninput x: [n, s, s] shard(n, tp) bf16\npast = arange(s) <= "
+      "unsqueeze(arange(s), 1)\n";
+  for (const char* scores :
+       {"where(past, x, -inf)", "where(~past, -inf, x)", "x + to(where(past, 0, -inf), bf16)"}) {
+    CAPTURE(std::string(scores));
+    CHECK(checked(head + "output softmax(" + scores + "): [n, s, s] shard(n, tp) bf16\n").rules() == "ok");
+  }
+}
+
+TEST_CASE("a chunk that is masked whole has no softmax, at any length") {
+  const std::string text = edited(example("blocks/ring-attention"), "source <= rank(cp)", "True");
+  for (const std::int64_t length : {8, 65536}) {
+    const Checked found = checked(text, {{"s", length}});
+    CHECK(found.errors == "grad-scale");
+    CHECK_CONTAINS(found.text(), "not finite");
+  }
+}
+
+TEST_CASE("a backward with nothing new to start from does nothing") {
+  CHECK(checked("param w: [3]\nloss sum(w)\nbackward\nbackward\n").rules() == "ok");
+}
+
 TEST_CASE("partial inputs and outputs are sums") {
   const std::string head = "mesh tp = 4\ndims n = 8\ninput x: [n] partial(tp)\n";
   CHECK(checked(head + "output 2 * x: [n] partial(tp)\n").rules() == "ok");
