@@ -14,6 +14,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(tools/cmake/dependencies.cmake)
+include(tools/cmake/unity.cmake)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${PIPEVET_STRICT}>:-Werror>)
 # g++ 12 raises these two inside std::string and std::vector, where they are false (GCC bug 105329).
@@ -26,6 +27,7 @@ endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp traces/*.cpp)
 add_library(pipevet_library STATIC ${library_sources})
+pipevet_unite_by_folder(pipevet_library)
 set_target_properties(pipevet_library PROPERTIES OUTPUT_NAME pipevet)
 target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipevet_library
@@ -34,6 +36,7 @@ target_link_libraries(pipevet_library
 
 file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
 add_executable(pipevet ${cli_sources})
+pipevet_unite_by_folder(pipevet)
 target_link_libraries(pipevet PRIVATE pipevet_library CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 if(PIPEVET_TESTS)

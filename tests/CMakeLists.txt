@@ -1,5 +1,6 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pipevet_tests ${test_sources})
+pipevet_unite_by_folder(pipevet_tests)
 target_link_libraries(pipevet_tests PRIVATE pipevet_library doctest::doctest nlohmann_json::nlohmann_json)
 target_compile_definitions(pipevet_tests PRIVATE
   PIPEVET_ROOT="${PROJECT_SOURCE_DIR}" PIPEVET_BINARY="$<TARGET_FILE:pipevet>" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)

@@ -13,7 +13,7 @@ Outcome run_as_stated(const std::filesystem::path& path) {
   if (path.extension() == ".block") {
     const Checked outcome = checked(text);
     CHECK_CONTAINS(text, "\n# expect: " + outcome.rules() + "\n");
-    return Outcome(outcome);
+    return static_cast<const Outcome&>(outcome);
   }
   const nlohmann::json source = nlohmann::json::parse(text)["source"];
   Outcome outcome = run(text, {.runtime = source["runtime"]});

@@ -89,6 +89,6 @@ class Scratch {
 /// Shows both texts when it fails.
 #define CHECK_CONTAINS(text, part)                                    \
   do {                                                                \
-    const std::string whole_(text);                                   \
+    const std::string whole_{std::string_view(text)};                 \
     CHECK_MESSAGE(::pipevet::test::contains(whole_, (part)), whole_); \
   } while (false)

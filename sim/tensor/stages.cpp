@@ -46,6 +46,14 @@ CollectiveKind kind_of(const op::Exchange& exchange) {
   return exchange.move.kind == Move::shift ? CollectiveKind::all_to_all : CollectiveKind::all_reduce;
 }
 
+/// The kind of node whose cost a collective has.
+LayerNode::Kind priced_as(const Communicator& group, Op phase) {
+  if (group.name == "ep") return LayerNode::dispatch;
+  const LayerNode::Kind named = node_kind_named(group.name).value_or(LayerNode::other);
+  if (named >= LayerNode::tp && named <= LayerNode::dp) return named;
+  return phase == Op::reduce_grad ? LayerNode::dp : LayerNode::other;
+}
+
 /// What an input's gradient needs runs in I, and the rest of backward in W. What comes after the last
 /// backward is the finalizer.
 void add_calls(const Stage& stage, Body& body) {
@@ -68,11 +76,7 @@ void add_calls(const Stage& stage, Body& body) {
     const std::string origin = fmt::format("{}{}", node.in_backward ? "the backward of " : "",
                                            locate(stage.block.file, stage.block.terms[node.term].place));
     for (const Communicator& group : groups_of(stage, node.exchange()->move.axes)) {
-      const auto named =
-          group.name == "ep" ? LayerNode::dispatch : node_kind_named(group.name).value_or(LayerNode::other);
-      const bool is_axis = named == LayerNode::dispatch || (named >= LayerNode::tp && named <= LayerNode::dp);
-      const LayerNode::Kind otherwise = phase == Op::reduce_grad ? LayerNode::dp : LayerNode::other;
-      body.calls.push_back({phase, kind_of(*node.exchange()), group, is_axis ? named : otherwise,
+      body.calls.push_back({phase, kind_of(*node.exchange()), group, priced_as(group, phase),
                             type_of(stage.sizes(), input.shape, input.dtype), origin});
     }
   }

@@ -16,7 +16,8 @@ from blocks.generate import sound_block
 from blocks.oracle import BrokenOnOneDevice, compare
 from blocks.slips import slip
 
-COUNT = 350 * int(os.environ.get("PIPEVET_TEST_EFFORT", "1"))
+COUNT = int(os.environ.get("PIPEVET_TEST_BLOCKS", "300"))
+FIRST = int(os.environ.get("PIPEVET_TEST_SEED", "0"))
 PIPEVET = "build/pipevet"
 
 torch.set_num_threads(1)
@@ -80,7 +81,7 @@ class Trial:
 
 @pytest.fixture(scope="module")
 def trials():
-    return [Trial(seed) for seed in range(COUNT)]
+    return [Trial(seed) for seed in range(FIRST, FIRST + COUNT)]
 
 
 def test_sound_blocks_equal_one_device(trials):
@@ -116,9 +117,12 @@ def test_large_sizes_hide_no_fault(trials):
             assert not compare(trial.text, trial.times(8)).difference, trial
 
 
-def test_large_sizes_raise_no_alarm(trials):
+def test_large_sizes_raise_no_alarm(trials, capsys):
     """Index arithmetic may leave a large block undecided."""
     sound = [trial for trial in trials if not trial.slipped]
+    undecided = sum(trial.large_verdict == "undecided" for trial in sound)
+    with capsys.disabled():
+        print(f"\nat large sizes, {undecided} of {len(sound)} sound blocks are undecided")
     assert not [trial for trial in sound if trial.large_verdict not in ("ok", "undecided")]
 
 

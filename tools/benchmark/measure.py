@@ -114,8 +114,8 @@ def mesh() -> Row:
 
 def gradients() -> Iterator[Row]:
     """Every gradient of an MoE layer, through the combined schedule on DeepSeek-V3's 2,048 ranks."""
-    job = "check --schedule combined --pp 16 --microbatches 128 --ep 64 --dp 128 --block examples/blocks/moe.block"
-    sizes = "--set experts=256 --set k=8 --set f=2048 --set tokens=524288"
+    job = "check --schedule combined --pp 16 --microbatches 128 --ep 64 --dp 128"
+    sizes = "--block examples/blocks/moe.block --set experts=256 --set k=8 --set f=2048 --set tokens=524288"
     command = [PIPEVET, *job.split(), *sizes.split(), "--set"]
     usual = measure([*command, "h=7168"]).seconds
     wider = measure([*command, "h=114688"]).seconds

@@ -34,11 +34,12 @@ Size Size::power(int exponent) const {
 Size operator*(const Size& a, const Size& b) {
   Size product = a.coefficient * b.coefficient;
   if (product.is_zero()) return product;
-  for (const Id i : ids(count(a.powers))) {
-    const int power = a.powers[i] + b.powers[i];
-    if (std::abs(power) > 63) throw InvalidInput("a number does not fit in 64 bits");
-    product.powers[i] = static_cast<std::int8_t>(power);
+  std::uint8_t seen = 0;  // The loop has no branch, so that it is a few vector instructions.
+  for (std::size_t i = 0; i < a.powers.size(); ++i) {
+    product.powers[i] = static_cast<std::int8_t>(a.powers[i] + b.powers[i]);
+    seen |= static_cast<std::uint8_t>(std::abs(product.powers[i]));
   }
+  if (seen > 63) throw InvalidInput("a number does not fit in 64 bits");
   return product;
 }
 

@@ -73,6 +73,7 @@ class Search {
   std::optional<Axes> placement_of(const Result& result) const {
     const Atlas atlas = atlas_of(result);
     std::vector<Id> nodes;
+    nodes.reserve(mesh_.ranks.size());
     for (const Trace& other : mesh_.ranks) nodes.push_back(twin_in(other, result));
     for (const Axes& axes : subsets(mesh_.grid.axes())) {
       if (atlas.scale_of(values_.summed(nodes, rank_, axes))) return axes;
@@ -89,8 +90,9 @@ class Search {
 
   std::vector<const Result*> operands_of(const Result& culprit) const {
     std::vector<const Result*> operands;
-    for (const Id node : culprit.operands) operands.push_back(result_at(node));
-    std::erase(operands, nullptr);
+    for (const Id node : culprit.operands) {
+      if (const Result* operand = result_at(node)) operands.push_back(operand);
+    }
     return operands;
   }
 

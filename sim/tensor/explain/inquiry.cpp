@@ -242,6 +242,7 @@ class Inquiry {
       }
       if (rows.empty()) continue;
       std::vector<std::pair<std::int64_t, std::int64_t>> runs;
+      runs.reserve(rows.size());
       for (const std::int64_t row : rows) runs.emplace_back(row, 1);
       return mesh_.block.finding(
           subject, Rule::placement,

@@ -154,7 +154,7 @@ Value collective(const Call& call) {
              : Value::at(result);
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto collectives_table = std::to_array<Function>({
     {"all_reduce", "x axis op? backward?", collective},
     {"all_gather", "x dim axis uneven? backward?", collective},
     {"reduce_scatter slice", "x dim axis backward?", collective},
@@ -166,7 +166,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> collective_functions() { return functions; }
+std::span<const Function> collective_functions() { return collectives_table; }
 
 std::optional<Move::Reduction> reduction_named(std::string_view text) {
   constexpr auto names = std::to_array<std::string_view>({"sum", "mean", "max", "min"});

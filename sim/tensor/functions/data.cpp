@@ -51,7 +51,7 @@ Value idle(const Call& call) {
 
 Value start(const Call& call) {
   Tape& tape = call.tape();
-  const Spec& spec = tape.world().header.specs[call.scope().declared(call["x"])];
+  const Spec& spec = tape.world().header.specs[Scope::declared(call["x"])];
   if (spec.cuts.empty()) return Value::of(0);
   const Id rows = std::ranges::min(spec.cuts, {}, &Cut::dim).dim;
   Dim dim = spec.shape[rows];
@@ -67,7 +67,7 @@ Value start(const Call& call) {
 }
 
 Value has_grad(const Call& call) {
-  return Value::truth(call.scope().leaves().at(call.scope().declared(call["x"])).grad != none);
+  return Value::truth(call.scope().leaves().at(Scope::declared(call["x"])).grad != none);
 }
 
 Dtype as_dtype(const Value& value) {
@@ -86,7 +86,7 @@ Value constant(const Call& call, Node node) {
 }
 
 Value filled(const Call& call) {
-  Tape& tape = call.tape();
+  const Tape& tape = call.tape();
   Node node = tape.source(op::Constant{{call.name().starts_with("ones") ? 1 : 0}}, {}, Dtype::f32);
   if (call.is_given("x")) {
     const Node& like = tape[call.tensor()];
@@ -243,7 +243,7 @@ Value unroute(const Call& call) {
                                       {{{{expert, token, width}, {token, expert}}}, {token, width}}));
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto data_table = std::to_array<Function>({
     {"rank", "axis", rank},
     {"size", "x dim", size},
     {"range", "start stop?", range},
@@ -268,7 +268,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> data_functions() { return functions; }
+std::span<const Function> data_functions() { return data_table; }
 
 /// Rounding is not modelled, but cutting a float down to an integer changes its value.
 Id convert(Tape& tape, Id x, Dtype dtype) {

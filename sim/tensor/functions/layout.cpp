@@ -220,7 +220,7 @@ Value index_select(const Call& call) {
   return Value::at(runs.empty() ? select_by_tensor(tape, x, dim, index) : tape.take(x, dim, std::move(runs)));
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto layout_table = std::to_array<Function>({
     {"reshape", "x shape", reshape},
     {"transpose", "x a b", transpose},
     {"permute", "x dims", permute},
@@ -239,7 +239,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> layout_functions() { return functions; }
+std::span<const Function> layout_functions() { return layout_table; }
 
 Id unsqueeze(Tape& tape, Id x, Id position) {
   op::Contract labels{{iota(tape.shape(x).size())}, iota(tape.shape(x).size())};

@@ -149,7 +149,8 @@ Value einsum(const Call& call) {
   std::erase(equation, ' ');
   const std::vector<Value>& operands = call["..."].items;
   const std::size_t arrow = equation.find("->");
-  const std::vector<std::string_view> inputs = split(std::string_view(equation).substr(0, arrow), ',');
+  const std::vector<std::string_view> inputs =
+      pipevet::split(std::string_view(equation).substr(0, arrow), ',');
   if (arrow == std::string::npos || inputs.size() != operands.size() ||
       equation.find(',', arrow) != std::string::npos ||
       equation.find_first_not_of(equation.substr(0, arrow), arrow + 2) != std::string::npos) {
@@ -177,7 +178,7 @@ Value einsum(const Call& call) {
   return Value::at(product);
 }
 
-constexpr auto functions = std::to_array<Function>({
+constexpr auto math_table = std::to_array<Function>({
     {"gelu relu silu tanh erf abs sin", "x", elementwise<Apply::vanishing>},
     {"sqrt", "x", elementwise<Apply::sqrt>},
     {"sigmoid softplus cos", "x", elementwise<Apply::unknown>},
@@ -197,7 +198,7 @@ constexpr auto functions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> math_functions() { return functions; }
+std::span<const Function> math_functions() { return math_table; }
 
 /// A difference becomes a quotient, and a term that is a logarithm or a constant a factor. So a maximum that
 /// only keeps the numbers small cancels, as it does where softmax is merged from blocks.

@@ -34,7 +34,8 @@ Field apply(const op::Apply& function, Field symbol, Field x, bool known) {
   const auto number = known && function.kind >= is_negative ? x.as_rational() : std::nullopt;
   if (!number) return x.through(symbol);
   if (function.kind == floor) return Field(number->floor());
-  return Field((function.kind == is_zero ? *number == 0 : *number < 0) ? 1 : 0);
+  const bool holds = function.kind == is_zero ? *number == 0 : *number < 0;
+  return Field(holds ? 1 : 0);
 }
 
 /// One of `parts` runs of a dimension. The extents become those of the result.

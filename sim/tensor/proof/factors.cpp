@@ -109,7 +109,7 @@ class Factors {
   void replace(Cuts& cuts, const Size& extent, const Size& removed, const Size& added) {
     if (extent.is_zero() || added.is_zero()) return cuts.clear();
     add(cuts, extent, removed);
-    Cuts inner = between(cuts, removed, extent);
+    const Cuts inner = between(cuts, removed, extent);
     cuts.clear();
     if (added != 1 && removed != extent) cuts.insert(added);
     for (const Size& cut : inner) cuts.insert(cut * added);

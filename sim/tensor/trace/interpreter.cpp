@@ -107,7 +107,7 @@ class Interpreter {
       }
       for (const Id i : ids(count(items))) assign(term.parts[i], items[i]);
     } else if (term.kind == Term::attribute) {
-      set_gradient(scope_.declared(scope_.evaluate(term.parts[0])), value);
+      set_gradient(Scope::declared(scope_.evaluate(term.parts[0])), value);
     } else if (world_.header.names.contains(term.text)) {
       throw InvalidInput(fmt::format("{} is a declared size; give this another name", quote(term.text)));
     } else {

@@ -141,7 +141,7 @@ Value Scope::lookup(const Term& term) {
       fmt::format("{} has no value here{}", quote(word), word == "rank" ? "; write rank(AXIS)" : ""));
 }
 
-Id Scope::declared(const Value& value) const {
+Id Scope::declared(const Value& value) {
   if (value.declared == none) throw InvalidInput("this needs an input or a parameter, by its name");
   return value.declared;
 }

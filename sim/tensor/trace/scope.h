@@ -27,7 +27,7 @@ class Scope {
   /// Those of a list, or the rows of a tensor.
   std::vector<Value> items_of(const Value& value);
   /// The input or parameter that a value is.
-  Id declared(const Value& value) const;
+  static Id declared(const Value& value);
 
  private:
   Value compute(const Term& term, Id id, std::vector<Value>& operands);

@@ -142,13 +142,13 @@ Node Tape::combined(Operation operation, Id a, Id b) const {
           .is_number = left.is_number && right.is_number};
 }
 
-bool Tape::same_shape(const Shape& a, const Shape& b) {
+bool Tape::same_shape(const Shape& a, const Shape& b) const {
   const auto given = [&](const Dim& dim) { return sizes().given(dim.extent); };
   const auto equate = [&](const Dim& x, const Dim& y) { return sizes().equate(x.extent, y.extent); };
   return std::ranges::equal(a, b, {}, given, given) && std::ranges::equal(a, b, equate);
 }
 
-Shape Tape::broadcast(Id a, Id b) {
+Shape Tape::broadcast(Id a, Id b) const {
   const bool a_is_longer = shape(a).size() >= shape(b).size();
   Shape whole = shape(a_is_longer ? a : b);
   const Shape& other = shape(a_is_longer ? b : a);
@@ -167,7 +167,7 @@ Shape Tape::broadcast(Id a, Id b) {
 }
 
 /// A dimension of one element that is broadcast gets a spare label, and is summed away.
-std::vector<Id> Tape::labels_within(Id x, const Shape& whole, Id& spare) {
+std::vector<Id> Tape::labels_within(Id x, const Shape& whole, Id& spare) const {
   std::vector<Id> labels;
   Id label = count(whole) - count(shape(x));
   for (const Dim& dim : shape(x)) {
@@ -286,7 +286,7 @@ Id Tape::put(Id x, Id dim, std::vector<Run> runs, const Size& extent) {
   return push(std::move(node));
 }
 
-Size Tape::part(const Dim& dim, const Size& parts) {
+Size Tape::part(const Dim& dim, const Size& parts) const {
   const Size each = dim.extent / parts;
   if (sizes().require_whole(each)) return each;
   throw Fault(Rule::shape, fmt::format("a dimension of {} does not divide into {} parts",

@@ -105,8 +105,8 @@ class Tape {
   Id exchange(Id x, op::Exchange exchange);
 
   /// One of `parts` equal parts of a dimension.
-  Size part(const Dim& dim, const Size& parts);
-  bool same_shape(const Shape& a, const Shape& b);
+  Size part(const Dim& dim, const Size& parts) const;
+  bool same_shape(const Shape& a, const Shape& b) const;
   void require_same_device(Id a, Id b) const;
 
   /// Notes that a backward pass starts at this node, and pairs it with a gradient that a ledger can mute.
@@ -119,8 +119,8 @@ class Tape {
 
  private:
   Node combined(Operation operation, Id a, Id b) const;
-  Shape broadcast(Id a, Id b);
-  std::vector<Id> labels_within(Id x, const Shape& whole, Id& spare);
+  Shape broadcast(Id a, Id b) const;
+  std::vector<Id> labels_within(Id x, const Shape& whole, Id& spare) const;
   /// The gradient of one argument of a node.
   Id pull_back(const Node& node, Id self, Id which, Id gradient);
 

@@ -207,15 +207,17 @@ TEST_CASE("what cannot be decided is undecided") {
   const std::string head =
       "mesh tp = 2\ndims s = 4, v = 8\ninput x: [s] shard(s, tp)\ninput ids: [s] int\nparam w: [v, 2] "
       "shard(v, tp)\n";
+  const char* masked_ids =
+      "mask = (ids >= start(w)) & (ids < start(w) + v / tp)\n"
+      "rows = embedding(w, (ids - start(w)) * mask) * unsqueeze(mask, 1)\n"
+      "output all_reduce(rows, tp, backward=identity): [s, 2]\n";
   for (const char* body : {
            "y = cumsum(x)\n",
            "if sum(x) > 0: pass\n",
            "y = reshape(x, [2])\n",
            "y = all_reduce(x, tp)\n",
            "for i in range(100000000): pass\n",
-           "mask = (ids >= start(w)) & (ids < start(w) + v / tp)\n"
-           "output all_reduce(embedding(w, (ids - start(w)) * mask) * unsqueeze(mask, 1), tp, "
-           "backward=identity): [s, 2]\n",
+           masked_ids,
        }) {
     CAPTURE(std::string(body));
     const Checked found = checked(head + body);

@@ -8,7 +8,7 @@ namespace {
 Sweep sizes(std::string_view words) {
   return {request(words), {{"pp", 1, 5}, {"vp", 1, 3}, {"microbatches", 1, 12}}};
 }
-Checks asserting(std::string_view text) { return {.assertions = {parse_expression(text)}}; }
+Checks with_assertion(std::string_view text) { return {.assertions = {parse_expression(text)}}; }
 std::string example(const SweepReport& report) { return report.example.value_or(Request{}).flags(); }
 
 TEST_CASE("whatever Megatron accepts is sound") {
@@ -50,8 +50,8 @@ TEST_CASE("a sweep that checks nothing is undecided") {
 }
 
 TEST_CASE("the smallest failing case is the same on any number of threads") {
-  const Checks checks =
-      asserting("backward is not None and input_tensor is not None implies input_tensor_grad is not None");
+  const Checks checks = with_assertion(
+      "backward is not None and input_tensor is not None implies input_tensor_grad is not None");
   const SweepReport serial = verify(sizes("combined"), checks, 1);
   CHECK(serial.verdict() == Verdict::fault);
   CHECK(example(serial) == "--schedule combined --pp 2 --vp 2 --microbatches 4");
@@ -64,8 +64,9 @@ TEST_CASE("the smallest failing case is the same on any number of threads") {
 }
 
 TEST_CASE("a premise need hold in only one case of a sweep") {
-  CHECK(verify(sizes("1f1b"), asserting("rank == 4 implies True")).findings.listed().empty());
-  CHECK(verify(sizes("1f1b"), asserting("rank == 5 implies True")).findings.total(Severity::warning) == 1);
+  CHECK(verify(sizes("1f1b"), with_assertion("rank == 4 implies True")).findings.listed().empty());
+  CHECK(verify(sizes("1f1b"), with_assertion("rank == 5 implies True")).findings.total(Severity::warning) ==
+        1);
 }
 
 TEST_CASE("a sweep past the limits is refused before it starts") {
