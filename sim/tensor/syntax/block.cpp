@@ -12,7 +12,7 @@ namespace pipevet::tensor {
 bool is_block(std::string_view text) {
   text = without_mark(text);
   while (trim(text).starts_with('#')) {
-    text.remove_prefix(std::min(text.size(), text.find('\n', text.find('#'))));
+    text.remove_prefix(std::min(text.size(), text.find_first_of("\r\n", text.find('#'))));
   }
   text = trim(text);
   const auto words = {"mesh", "dims", "serial", "device", "input", "param"};

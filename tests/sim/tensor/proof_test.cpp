@@ -147,6 +147,10 @@ TEST_CASE("a chunk that is masked whole has no softmax, at any length") {
   }
 }
 
+TEST_CASE("lines may end in a carriage return alone") {
+  CHECK(checked("# a note\rparam w: [3]\rloss sum(w)  # another\r").rules() == "ok");
+}
+
 TEST_CASE("a backward with nothing new to start from does nothing") {
   CHECK(checked("param w: [3]\nloss sum(w)\nbackward\nbackward\n").rules() == "ok");
 }
