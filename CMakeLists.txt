@@ -3,6 +3,7 @@ project(pipevet VERSION 0.1.0 LANGUAGES CXX)
 
 option(PIPEVET_TESTS "Build the tests and the benchmark's helpers" OFF)
 option(PIPEVET_STRICT "Treat warnings as errors" OFF)
+option(PIPEVET_BACKENDS "Build the mpi and nccl back ends where their libraries are installed" ON)
 set(PIPEVET_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -16,28 +17,34 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(tools/cmake/dependencies.cmake)
 include(tools/cmake/unity.cmake)
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${PIPEVET_STRICT}>:-Werror>)
+set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${PIPEVET_STRICT}>:-Werror>)
 # g++ 12 raises these two inside std::string and std::vector, where they are false (GCC bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+list(APPEND warnings $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 if(PIPEVET_SANITIZE)
   add_compile_options(-fsanitize=${PIPEVET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${PIPEVET_SANITIZE})
 endif()
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp traces/*.cpp)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp exec/*.cpp traces/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/exec/(mpi|nccl)/[^/]*$")
 add_library(pipevet_library STATIC ${library_sources})
 pipevet_unite_by_folder(pipevet_library)
 set_target_properties(pipevet_library PROPERTIES OUTPUT_NAME pipevet)
 target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipevet_library
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json simdjson::simdjson)
+  PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
 add_executable(pipevet ${cli_sources})
 pipevet_unite_by_folder(pipevet)
 target_link_libraries(pipevet PRIVATE pipevet_library CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(PIPEVET_BACKENDS)
+  include(tools/cmake/backends.cmake)
+endif()
 
 if(PIPEVET_TESTS)
   enable_testing()

@@ -4,8 +4,15 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 
 namespace pipevet {
+
+std::string_view environment(const char* name) {
+  const char* value =
+      std::getenv(name);  // NOLINT(concurrency-mt-unsafe): it is read before any thread starts.
+  return value == nullptr ? "" : value;
+}
 
 std::string_view trim(std::string_view text) {
   const auto blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };

@@ -23,6 +23,9 @@ std::string enumerate(const std::vector<std::string>& items, std::string_view co
 /// The text as one word of a shell, in quotes if it needs them.
 std::string shell_quoted(std::string_view text);
 
+/// A variable's value, or nothing.
+std::string_view environment(const char* name);
+
 /// The number that the whole text spells, if it fits the type.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

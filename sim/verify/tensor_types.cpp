@@ -7,6 +7,8 @@
 #include <map>
 #include <utility>
 
+#include "schedules/text.h"
+
 namespace pipevet {
 namespace {
 
@@ -53,6 +55,14 @@ std::uint64_t elements(const TensorType& type) {
   std::int64_t product = 1;
   for (const std::int64_t size : type.shape.value_or(Sizes{})) product = times(product, size);
   return static_cast<std::uint64_t>(product);
+}
+
+std::optional<std::size_t> bytes_of_element(const TensorType& type) {
+  const std::string_view dtype = canonical(type.dtype);
+  if (dtype == "bool") return 1;
+  const std::string_view rest = dtype.substr(std::min(dtype.size(), dtype.find_first_of("123456789")));
+  const auto bits = parse_number<std::uint8_t>(rest.substr(0, rest.find('_')));
+  return bits ? std::optional<std::size_t>((*bits + 7U) / 8) : std::nullopt;
 }
 
 bool dtypes_agree(const TensorType& a, const TensorType& b) {

@@ -12,6 +12,9 @@ std::string to_string(const TensorType& type);
 /// The number of elements, which saturates. The type must have a shape.
 std::uint64_t elements(const TensorType& type);
 
+/// Nothing for a dtype that is unsaid or unknown.
+std::optional<std::size_t> bytes_of_element(const TensorType& type);
+
 /// False only if both state a dtype and they differ. `bf16` and `torch.bfloat16` are the same.
 bool dtypes_agree(const TensorType& a, const TensorType& b);
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/describe.h"
+#include "tools/cli/run.h"
 
 namespace pipevet::cli {
 namespace {
@@ -93,15 +94,32 @@ void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
   for (const Id node : summary.critical_path) path.push_back(critical_json(analysis, node));
 }
 
+void add_execution(Json& json, const Execution& execution) {
+  if (const auto& comparison = execution.outcome.comparison) {
+    json["loss"] = comparison->loss;
+    // JSON has no infinity, and a null would pass for no error.
+    json["gradient_error"] = std::min(comparison->error, std::numeric_limits<double>::max());
+  }
+  if (const auto step = exec::median_step(execution.outcome)) {
+    json["step_s"] = *step;
+    json["clock_error_s"] = execution.outcome.clock_error;
+  }
+  if (execution.simulated_seconds) json["simulated_s"] = *execution.simulated_seconds;
+  for (const auto& [rank, step, stream, name] : execution.stuck) {
+    json["stuck"].push_back({{"rank", rank}, {"step", step}, {"stream", stream}, {"name", name}});
+  }
+}
+
 }  // namespace
 
 std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                        const std::optional<std::string>& output) {
+                        const std::optional<std::string>& output, const Execution* execution) {
   Json json = answer(report.verdict(), report.findings);
   json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
   if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
   if (summary) add_summary(json, *report.analysis, *summary);
   if (output) json["output"] = *output;
+  if (execution != nullptr) add_execution(json, *execution);
   return dump(json);
 }
 

@@ -9,9 +9,11 @@
 /// The answers of `--json`, each one object on one line. Its keys are a promise: see docs/commands.md.
 namespace pipevet::cli {
 
+struct Execution;
+
 std::string report_json(const Subject& subject, const Report& report,
                         const std::optional<Summary>& summary = {},
-                        const std::optional<std::string>& output = {});
+                        const std::optional<std::string>& output = {}, const Execution* execution = nullptr);
 std::string sweep_json(const SweepReport& report, const std::string& command);
 std::string invalid_json(const InvalidInput& error);
 

@@ -58,7 +58,34 @@ CLI::App& add_command(CLI::App& app, Options& o, const char* name, const char* p
   return command;
 }
 
-Verdict run(std::span<char*> arguments) {
+void add_timing(CLI::App& command, Options& o, const char* costs_help) {
+  command.add_option("--cost", o.costs, costs_help)->type_name("LIST")->allow_extra_args(false);
+  command.add_option("--trace", o.trace, "Write a trace for Perfetto")->type_name("FILE");
+}
+
+void add_running(CLI::App& command, RunOptions& o) {
+  const auto choice = [&](const char* flag, std::string& target, const std::vector<std::string>& names,
+                          const char* help) {
+    command.add_option(flag, target, help)->type_name("NAME")->check(CLI::IsMember(names).description(""));
+  };
+  const auto number = [&](const char* flag, Id& target, Id most, const char* help) {
+    command.add_option(flag, target, help)->type_name("N")->check(CLI::Range(Id{1}, most).description(""));
+  };
+  choice("--backend", o.backend, {"cpu", "mpi", "nccl"},
+         "cpu (default): threads; mpi: processes; nccl: a process for each GPU");
+  number("--nproc", o.nproc, 1024, "Start this many nccl ranks on this host, in place of a launcher");
+  choice("--work", o.work, {"train", "replay"},
+         "train (default): a real model; replay: the costs, with messages of real size");
+  choice("--dtype", o.dtype, {"f64", "f32", "bf16"}, "f64 (default) or f32; on nccl, f32 (default) or bf16");
+  number("--tokens", o.tokens, 1U << 22U, "Tokens in a microbatch (default: 8)");
+  number("--hidden", o.hidden, 1U << 16U, "The hidden size (default: 32)");
+  number("--iterations", o.iterations, 1'000'000, "Steps to time, after one that warms up (default: 5)");
+  command.add_option("--timeout", o.timeout, "Call it a hang when nothing ends for this long (default: 10)")
+      ->type_name("SECONDS");
+  command.add_flag("--force", o.force, "Run in spite of findings");
+}
+
+Verdict dispatch(std::span<char*> arguments) {
   Options options;
   CLI::App app("Finds hangs, crossed tensors and bubbles in pipeline-parallel schedules.", "pipevet");
   app.require_subcommand(0, 1);
@@ -70,11 +97,12 @@ Verdict run(std::span<char*> arguments) {
   CLI::App& simulating =
       add_command(app, options, "sim", "Verify a schedule, then time and draw it",
                   "--schedule combined --pp 4 --microbatches 8 --cost F=1,B=2,FB=2.5 --trace t.json");
-  simulating
-      .add_option("--cost", options.costs, "Times, such as F=1,B=2,p2p=0.1,B@last=3 or attn.F=4,dispatch=6")
-      ->type_name("LIST")
-      ->allow_extra_args(false);
-  simulating.add_option("--trace", options.trace, "Write a trace for Perfetto")->type_name("FILE");
+  add_timing(simulating, options, "Times, such as F=1,B=2,p2p=0.1,B@last=3 or attn.F=4,dispatch=6");
+  CLI::App& running =
+      add_command(app, options, "run", "Verify a schedule, then train on it and compare with a serial run",
+                  "--schedule combined --pp 2 --microbatches 4 --layers 8 --ep 2");
+  add_running(running, options.run);
+  add_timing(running, options, "For a replay: times in milliseconds, as for sim");
   CLI::App& exporting = add_command(app, options, "export", "Write a schedule in another format",
                                     "order.csv --to comms-csv -o lowered.csv");
   exporting.add_option("--to", options.format, "program, order-csv or comms-csv")
@@ -93,8 +121,9 @@ Verdict run(std::span<char*> arguments) {
   }
   if (checking.parsed()) return check(options);
   if (simulating.parsed()) return sim(options);
+  if (running.parsed()) return run(options);
   if (exporting.parsed()) return export_schedule(options);
-  throw InvalidInput("name a command: check, sim or export; see pipevet --help");
+  throw InvalidInput("name a command: check, sim, run or export; see pipevet --help");
 }
 
 Verdict refuse(const InvalidInput& error, std::span<char*> arguments) {
@@ -116,7 +145,7 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const std::span arguments(argv, static_cast<std::size_t>(argc));
   try {
-    return static_cast<int>(pipevet::cli::run(arguments));
+    return static_cast<int>(pipevet::cli::dispatch(arguments));
   } catch (const InvalidInput& error) {
     return static_cast<int>(pipevet::cli::refuse(error, arguments));
   } catch (const std::bad_alloc&) {

@@ -1,6 +1,6 @@
 #include "tools/cli/options.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -147,6 +147,19 @@ Checks Options::checks() const {
   for (const std::string& text : assertions)
     checks.assertions.push_back(parse_expression(text, !blocks.empty()));
   return checks;
+}
+
+CostTable Options::costs_for(Schedule& target, const Program& program) const {
+  CostTable table(fmt::to_string(fmt::join(costs, ",")), program.stages);
+  if (const std::string unused = table.unused(program); !unused.empty()) {
+    target.findings.push_back({Rule::ignored_input, Severity::warning, unused});
+  }
+  return table;
+}
+
+void Options::check_trace() const {
+  if (trace == "-") throw InvalidInput("--trace needs a file; standard output holds the report");
+  protect_input(trace);
 }
 
 void Options::protect_input(const std::string& path) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "schedules/schedule.h"
+#include "sim/cost/cost_table.h"
 #include "sim/tensor/check.h"
 #include "sim/verify/sweep.h"
 
@@ -15,6 +16,19 @@ struct Subject {
   Schedule schedule;  ///< With the findings of any blocks.
   std::vector<tensor::Coverage> blocks{};
   bool is_block = false;  ///< A block on its own, with no schedule.
+};
+
+/// The flags of `run` alone.
+struct RunOptions {
+  std::string backend = "cpu";
+  std::string work;
+  std::string dtype;
+  Id nproc = 0;
+  Id iterations = 5;
+  Id tokens = 8;
+  Id hidden = 32;
+  double timeout = 10;
+  bool force = false;
 };
 
 /// The command line, as text. The methods read it, and throw InvalidInput.
@@ -34,6 +48,7 @@ struct Options {
   std::string runtime = "torch-lazy";
   std::vector<std::string> assertions;
   std::vector<std::string> costs;
+  RunOptions run;
   // What to give back.
   bool json = false;
   std::string trace;
@@ -46,6 +61,9 @@ struct Options {
   /// What the file or the flags name. Only `check` can take a block on its own.
   Subject load(bool takes_block = false) const;
   Checks checks() const;
+  /// Warns in the schedule of any that do not apply.
+  CostTable costs_for(Schedule& target, const Program& program) const;
+  void check_trace() const;
   /// Refuses an output path that is the input file.
   void protect_input(const std::string& path) const;
   /// The `check` command for one case of a sweep, quoted for a shell.

@@ -5,18 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "schedules/io/output.h"
 #include "schedules/text.h"
+#include "tools/cli/run.h"
 
 namespace pipevet::cli {
 namespace {
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any.
-  return value == nullptr ? "" : value;
-}
 
 std::string styled(std::string_view text, std::string_view style, const Screen& screen) {
   return screen.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
@@ -199,6 +194,25 @@ std::string run_text(const Report& report, const std::optional<Summary>& summary
   if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
   return fmt::format("{}\n{}\n{}\n{}\n", picture, rank_table(analysis.program, *summary),
                      styled(headline(*summary), "1", screen), critical_text(analysis, *summary));
+}
+
+std::string execution_text(const Execution& execution) {
+  const exec::Outcome& outcome = execution.outcome;
+  std::string text;
+  if (outcome.comparison) {
+    text += fmt::format("loss {:.6g}, largest error against a serial run {:.2g} ({} allows {:g})\n",
+                        outcome.comparison->loss, outcome.comparison->error, execution.dtype,
+                        exec::tolerance(execution.settings.dtype));
+  }
+  const auto step = exec::median_step(outcome);
+  if (!step) return text;
+  text += fmt::format("step {:.4g} ms, the median of {} on {}\n", *step * 1000, outcome.step_seconds.size(),
+                      outcome.hardware);
+  if (const double simulated = execution.simulated_seconds.value_or(0); simulated > 0) {
+    text += fmt::format("simulated {:.4g} ms, so the run took {:+.1f}%\n", simulated * 1000,
+                        100 * ((*step / simulated) - 1));
+  }
+  return text;
 }
 
 std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,

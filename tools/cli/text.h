@@ -11,6 +11,8 @@
 /// The answers as people read them.
 namespace pipevet::cli {
 
+struct Execution;
+
 /// The stream's width, and whether it takes colour: a terminal does, unless NO_COLOR is set.
 Screen screen_of(std::FILE* stream);
 
@@ -23,6 +25,8 @@ std::string report_text(const Subject& subject, const Report& report, const Chec
                         const Screen& screen);
 /// The timeline and its figures.
 std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen);
+/// The figures of a run.
+std::string execution_text(const Execution& execution);
 std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,
                        const Screen& screen);
 std::string invalid_text(const InvalidInput& error, const Screen& screen);

@@ -12,6 +12,7 @@ endmacro()
 
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(Eigen3 3.4 CONFIG REQUIRED)
 require(fmt 8 fmtlib/fmt 10.2.1)
 require(nlohmann_json 3.10 nlohmann/json v3.11.3)
 require(CLI11 2.1 CLIUtils/CLI11 v2.4.2)

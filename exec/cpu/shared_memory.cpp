@@ -1,0 +1,148 @@
+// Launches meet as on NCCL: by their order alone. Whichever rank comes last moves the data.
+
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "exec/cpu/fabric.h"
+#include "exec/cpu/kernels.h"
+
+namespace pipevet::exec {
+namespace {
+
+/// One member's side of a launch.
+struct Posted {
+  Id place = 0;
+  void* memory = nullptr;
+  Region region{};
+  const Exchange* exchange = nullptr;
+};
+
+/// Writes what the member at `place` gets from a collective.
+template <class T>
+void deliver(const std::vector<Posted>& members, Id place, T* memory) {
+  using enum CollectiveKind;
+  const Exchange& own = *members[place].exchange;
+  const bool splits = own.kind == reduce_scatter || own.kind == all_to_all;
+  const bool joins = own.kind == all_gather || own.kind == all_to_all;
+  std::fill_n(memory + own.out.at, own.out.size, T{});
+  for (const Posted& sender : members) {
+    if (own.kind == broadcast && sender.place != own.root) continue;
+    const Region from = splits ? sender.region.share(place, members.size()) : sender.region;
+    const Region to = joins ? own.out.share(sender.place, members.size()) : own.out;
+    const T* const source = static_cast<const T*>(sender.memory) + from.at;
+    for (std::size_t i = 0; i < to.size; ++i) memory[to.at + i] += source[i];
+  }
+}
+
+/// One group's launches. Each member has at most one under way.
+class Junction {
+ public:
+  explicit Junction(const Group& group) : group_(group), members_(group.members.size()) {}
+
+  void exchange(Id rank, const Exchange& exchange, void* memory, Dtype dtype) {
+    const Id place = group_.place_of(rank);
+    std::unique_lock lock(mutex_);
+    Member& me = members_[place];
+    me.unfinished = exchange.kind ? 1 : exchange.parcels.size();
+    if (exchange.kind) meet({place, memory, exchange.in, &exchange}, dtype, lock);
+    for (const Parcel& parcel : exchange.parcels) post({place, memory, parcel.region}, parcel, dtype, lock);
+    me.finished.wait(lock, [&] { return me.unfinished == 0 || aborted_; });
+  }
+
+  void abort() {
+    const std::scoped_lock lock(mutex_);
+    aborted_ = true;
+    for (Member& member : members_) member.finished.notify_one();
+  }
+
+ private:
+  struct Member {
+    std::size_t unfinished = 0;
+    std::condition_variable finished;
+  };
+  /// It has sends or receives that wait, and never both.
+  struct Line {
+    std::deque<Posted> sends;
+    std::deque<Posted> receives;
+  };
+
+  void post(const Posted& own, const Parcel& parcel, Dtype dtype, std::unique_lock<std::mutex>& lock) {
+    Line& line = lines_[parcel.send ? std::pair(own.place, parcel.peer) : std::pair(parcel.peer, own.place)];
+    std::deque<Posted>& waiting = parcel.send ? line.receives : line.sends;
+    if (waiting.empty()) return (parcel.send ? line.sends : line.receives).push_back(own);
+    const Posted from = parcel.send ? own : waiting.front();
+    const Posted to = parcel.send ? waiting.front() : own;
+    waiting.pop_front();
+    if (from.region.size != to.region.size) {
+      throw Failure(fmt::format("a send of {} elements meets a receive of {} on {}", from.region.size,
+                                to.region.size, group_.name));
+    }
+    lock.unlock();
+    const auto address = [&](const Posted& side) {
+      return static_cast<std::byte*>(side.memory) + (side.region.at * bytes_of(dtype));
+    };
+    std::memmove(address(to), address(from), to.region.size * bytes_of(dtype));
+    lock.lock();
+    finish(from.place);
+    finish(to.place);
+  }
+
+  void meet(const Posted& own, Dtype dtype, std::unique_lock<std::mutex>& lock) {
+    arrived_.push_back(own);
+    if (arrived_.size() < members_.size()) return;
+    std::vector<Posted> all;
+    all.swap(arrived_);
+    std::ranges::sort(all, {}, &Posted::place);
+    const auto agrees = [&](const Posted& other) {
+      return other.exchange->kind == own.exchange->kind && other.region.size == own.region.size;
+    };
+    if (!std::ranges::all_of(all, agrees))
+      throw Failure(fmt::format("the members of {} meet in different collectives", group_.name));
+    lock.unlock();
+    for (const Posted& member : all)
+      with_elements(dtype, member.memory, [&](auto* memory) { deliver(all, member.place, memory); });
+    lock.lock();
+    for (const Posted& member : all) finish(member.place);
+  }
+
+  void finish(Id place) {
+    if (--members_[place].unfinished == 0) members_[place].finished.notify_one();
+  }
+
+  const Group& group_;
+  std::mutex mutex_;
+  std::vector<Member> members_;
+  std::map<std::pair<Id, Id>, Line> lines_;
+  std::vector<Posted> arrived_;
+  bool aborted_ = false;
+};
+
+class SharedMemory final : public Fabric {
+ public:
+  explicit SharedMemory(const std::vector<Group>& groups) : junctions_(groups.begin(), groups.end()) {}
+
+  void exchange(const Setup& setup, Id group, const Exchange& exchange, void* memory) override {
+    junctions_[group].exchange(setup.plan.rank, exchange, memory, setup.dtype);
+  }
+
+  void abort() override {
+    std::call_once(aborted_, [&] { std::ranges::for_each(junctions_, &Junction::abort); });
+  }
+
+ private:
+  std::deque<Junction> junctions_;
+  std::once_flag aborted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Fabric> shared_memory_fabric(const std::vector<Group>& groups) {
+  return std::make_unique<SharedMemory>(groups);
+}
+
+}  // namespace pipevet::exec

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "exec/cpu/fabric.h"
+
+namespace pipevet::exec {
+
+/// One process among those of a run. Process 0 leads.
+struct Seat {
+  Id process = 0;
+  Id processes = 1;
+  Id local = 0;         ///< Among those of its host.
+  bool forked = false;  ///< All are on this host, started by `--nproc`.
+};
+
+struct Letter {
+  Id from = 0;
+  std::optional<std::string> text;  ///< Nothing, once, if that process has gone.
+};
+
+/// Carries messages between the leader and each other process, in order, apart from the program's own.
+class Mailbox {
+ public:
+  explicit Mailbox(const Seat& seat) : seat_(seat) {}
+  virtual ~Mailbox() = default;
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  Mailbox(Mailbox&&) = delete;
+  Mailbox& operator=(Mailbox&&) = delete;
+
+  const Seat& seat() const { return seat_; }
+  /// A letter to a process that has gone is dropped.
+  virtual void send(Id to, const std::string& text) = 0;
+  virtual std::optional<Letter> receive(Seconds longest) = 0;
+
+ private:
+  Seat seat_;
+};
+
+/// The two modules export one function each, of these types.
+struct MpiWorld {
+  std::unique_ptr<Mailbox> mailbox;  ///< MPI ends with it.
+  std::unique_ptr<Fabric> fabric;
+};
+using OpenMpi = void(MpiWorld& world);
+using OpenNccl = void(const Seat& seat, std::unique_ptr<Backend>& backend);
+
+}  // namespace pipevet::exec

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "exec/device.h"
+
+namespace pipevet::exec {
+
+/// While one exists, Ctrl-C and SIGTERM are only noted, so that a run can end in order.
+class Signals {
+ public:
+  /// With `last_resort`, the process exits if it ever goes far longer than it says without `still_alive`. A
+  /// call into CUDA or MPI can block for good, and then nothing else would end it.
+  explicit Signals(bool last_resort);
+  ~Signals();
+  Signals(const Signals&) = delete;
+  Signals& operator=(const Signals&) = delete;
+  Signals(Signals&&) = delete;
+  Signals& operator=(Signals&&) = delete;
+
+  /// The signal that has come, or 0.
+  static int caught();
+  static void still_alive(Seconds until_next);
+  /// The answer has been given, so the last resort exits quietly, and with this status.
+  static void answered(int status);
+};
+
+}  // namespace pipevet::exec

@@ -1,0 +1,149 @@
+#include "exec/nccl/communicators.h"
+
+#include <thread>
+#include <utility>
+
+#include "exec/job/packet.h"
+
+namespace pipevet::exec {
+namespace {
+
+/// NCCL lets a send end early if it fits the connection's buffers, which reports put at up to 64 MB. Where
+/// the program should hang, this much more follows each message.
+constexpr std::size_t ballast_bytes = std::size_t{128} << 20U;
+
+struct Offer {
+  Id group;
+  ncclUniqueId id;
+};
+
+ncclUniqueId id_of(Id group, std::string_view offers) {
+  while (true) {
+    if (const auto offer = unpack<Offer>(offers); offer.group == group) return offer.id;
+  }
+}
+
+}  // namespace
+
+std::string offer_ids(const std::vector<Group>& groups, Id rank) {
+  std::string offers;
+  for (const Id group : ids(count(groups))) {
+    if (groups[group].members.front() != rank) continue;
+    Offer offer{group, {}};
+    CHECKED(ncclGetUniqueId, &offer.id);
+    offers += pack(offer);
+  }
+  return offers;
+}
+
+/// Half is sent from, and half received into. Nothing reads what it holds.
+std::size_t Communicators::spare_bytes(const Setup& setup) {
+  return 2 * (setup.must_block ? ballast_bytes : 256);
+}
+
+void Communicators::settle(ncclComm_t comm) const {
+  for (ncclResult_t state = ncclInProgress; state == ncclInProgress; std::this_thread::yield()) {
+    CHECKED(ncclCommGetAsyncError, comm, &state);
+    check(state, "NCCL");
+    if (state == ncclInProgress && setup_.stop) throw Failure("it was stopped");
+  }
+}
+
+/// A first use holds the host until its peer comes, which would change what can hang.
+void Communicators::connect(Id id, cudaStream_t stream) {
+  const Group& group = setup_.groups[id];
+  const Id place = group.place_of(setup_.plan.rank);
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  CHECKED(ncclCommInitRankConfig, &comms_[id], static_cast<int>(group.members.size()),
+          id_of(id, setup_.offers), static_cast<int>(place), &config);
+  settle(comms_[id]);
+
+  std::byte* const sink = spare_ + (spare_bytes(setup_) / 2);
+  const bool all_pairs = group.collectives.contains(CollectiveKind::all_to_all);
+  CHECKED(ncclGroupStart);
+  for (const Id peer : ids(count(group.members))) {
+    if (peer == place) continue;
+    if (all_pairs || group.routes.contains({place, peer}))
+      CHECKED(ncclSend, spare_, 1, type(), static_cast<int>(peer), comms_[id], stream);
+    if (all_pairs || group.routes.contains({peer, place}))
+      CHECKED(ncclRecv, sink, 1, type(), static_cast<int>(peer), comms_[id], stream);
+  }
+  CHECKED(ncclGroupEnd);
+  settle(comms_[id]);
+  if (group.collectives.empty()) return;
+  CHECKED(ncclAllReduce, spare_, sink, 1, type(), ncclSum, comms_[id], stream);
+  settle(comms_[id]);
+}
+
+void Communicators::launch(Id group, const Exchange& exchange, cudaStream_t stream) {
+  ncclComm_t comm = comms_[group];
+  CHECKED(ncclGroupStart);
+  if (exchange.kind) collective(*exchange.kind, exchange, group, stream);
+  for (const auto& [send, place, region] : exchange.parcels) {
+    const auto peer = static_cast<int>(place);
+    if (send) {
+      CHECKED(ncclSend, at(region), region.size, type(), peer, comm, stream);
+      if (setup_.must_block) CHECKED(ncclSend, spare_, ballast_bytes, ncclUint8, peer, comm, stream);
+    } else {
+      CHECKED(ncclRecv, at(region), region.size, type(), peer, comm, stream);
+      if (setup_.must_block)
+        CHECKED(ncclRecv, spare_ + ballast_bytes, ballast_bytes, ncclUint8, peer, comm, stream);
+    }
+  }
+  CHECKED(ncclGroupEnd);
+  settle(comm);
+}
+
+void Communicators::collective(CollectiveKind kind, const Exchange& exchange, Id group, cudaStream_t stream) {
+  ncclComm_t comm = comms_[group];
+  const Id members = count(setup_.groups[group].members);
+  const auto& [parcels, same_kind, in, out, root] = exchange;
+  switch (kind) {
+    case CollectiveKind::all_gather:
+      return CHECKED(ncclAllGather, at(in), at(out), in.size, type(), comm, stream);
+    case CollectiveKind::reduce_scatter:
+      return CHECKED(ncclReduceScatter, at(in), at(out), out.size, type(), ncclSum, comm, stream);
+    case CollectiveKind::broadcast:
+      // The root of a small one need not wait for the rest.
+      if (setup_.must_block)
+        CHECKED(ncclAllReduce, spare_, spare_ + ballast_bytes, 1, type(), ncclSum, comm, stream);
+      return CHECKED(ncclBroadcast, at(in), at(out), in.size, type(), static_cast<int>(root), comm, stream);
+    case CollectiveKind::all_to_all:
+      // ncclAlltoAll came only in 2.28, and does the same.
+      for (const Id peer : ids(members)) {
+        CHECKED(ncclSend, at(in.share(peer, members)), in.size / members, type(), static_cast<int>(peer),
+                comm, stream);
+        CHECKED(ncclRecv, at(out.share(peer, members)), in.size / members, type(), static_cast<int>(peer),
+                comm, stream);
+      }
+      return;
+    default: return CHECKED(ncclAllReduce, at(in), at(out), in.size, type(), ncclSum, comm, stream);
+  }
+}
+
+void Communicators::poll() const {
+  for (const Id group : setup_.plan.lanes) {
+    ncclResult_t state = ncclSuccess;
+    if (group != none && comms_[group] != nullptr) CHECKED(ncclCommGetAsyncError, comms_[group], &state);
+    check(state, "NCCL");
+  }
+}
+
+void Communicators::finalize() {
+  for (ncclComm_t& comm : comms_) {
+    if (comm == nullptr) continue;
+    CHECKED(ncclCommFinalize, comm);
+    settle(comm);
+    CHECKED(ncclCommDestroy, std::exchange(comm, nullptr));
+  }
+}
+
+/// There is nobody left to tell of an error.
+void Communicators::abort() {
+  for (ncclComm_t& comm : comms_) {
+    if (comm != nullptr) static_cast<void>(ncclCommAbort(std::exchange(comm, nullptr)));
+  }
+}
+
+}  // namespace pipevet::exec

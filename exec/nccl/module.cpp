@@ -1,0 +1,64 @@
+// The NCCL back end: one process for each GPU.
+
+#include <cstdlib>
+
+#include "exec/job/mailbox.h"
+#include "exec/nccl/communicators.h"
+#include "exec/nccl/gpu.h"
+
+namespace pipevet::exec {
+namespace {
+
+/// What the user has set stays.
+void prefer(const char* variable, const std::string& value) {
+  setenv(variable, value.c_str(), 0);  // NOLINT(concurrency-mt-unsafe): no rank has started yet.
+}
+
+/// NCCL refuses two ranks on one GPU, unless it takes them for different hosts. They then talk over loopback.
+void share_gpus(Id process) {
+  prefer("NCCL_HOSTID", "pipevet-" + std::to_string(process));
+  prefer("NCCL_NET", "Socket");
+  prefer("NCCL_SOCKET_IFNAME", "lo");
+  prefer("NCCL_MAX_CTAS", "2");
+  for (const char* variable : {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"})
+    prefer(variable, "1");
+  for (const char* variable : {"NCCL_NVLS_ENABLE", "NCCL_RAS_ENABLE"}) prefer(variable, "0");
+}
+
+class NcclBackend final : public Backend {
+ public:
+  explicit NcclBackend(const Seat& seat) {
+    prefer("CUDA_MODULE_LOADING", "EAGER");
+    prefer("CUDA_DEVICE_MAX_CONNECTIONS", "32");  // Streams that share a hardware queue wait for one another.
+    prefer("NCCL_RUNTIME_CONNECT", "0");
+    int gpus = 0;
+    if (const cudaError_t code = cudaGetDeviceCount(&gpus); code != cudaSuccess || gpus == 0) {
+      throw Failure(std::string("there is no GPU to run on (CUDA says: ") + cudaGetErrorString(code) +
+                    "); --backend cpu needs none");
+    }
+    gpu_ = static_cast<int>(seat.local) % gpus;
+    shared_ = seat.forked && seat.processes > static_cast<Id>(gpus);
+    if (shared_) share_gpus(seat.process);
+    CHECKED(cudaSetDevice, gpu_);
+  }
+
+  std::string offer(const std::vector<Group>& groups, Id rank) override { return offer_ids(groups, rank); }
+  std::unique_ptr<Device> open(const Setup& setup) override { return open_gpu(setup, gpu_); }
+  std::string hardware() const override {
+    return shared_ ? "ranks that take turns on GPUs, so the time means little" : "GPUs";
+  }
+
+ private:
+  int gpu_ = 0;
+  bool shared_ = false;
+};
+
+}  // namespace
+
+extern "C" OpenNccl pipevet_open_nccl;
+
+void pipevet_open_nccl(const Seat& seat, std::unique_ptr<Backend>& backend) {
+  backend = std::make_unique<NcclBackend>(seat);
+}
+
+}  // namespace pipevet::exec

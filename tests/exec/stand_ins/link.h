@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <string>
+#include <thread>
+
+namespace stand_in {
+
+/// Local sockets, with names that no file backs.
+class Address {
+ public:
+  explicit Address(const std::string& name) {
+    address_.sun_family = AF_UNIX;
+    name.copy(&address_.sun_path[1], sizeof address_.sun_path - 2);
+  }
+
+  int listen() const {
+    const int door = socket(AF_UNIX, SOCK_STREAM, 0);
+    return bind(door, generic(), sizeof address_) == 0 && ::listen(door, SOMAXCONN) == 0 ? door : -1;
+  }
+
+  /// -1 if nobody listens yet.
+  int call() const {
+    const int line = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (connect(line, generic(), sizeof address_) == 0) return line;
+    close(line);
+    return -1;
+  }
+
+ private:
+  const sockaddr* generic() const { return reinterpret_cast<const sockaddr*>(&address_); }
+
+  sockaddr_un address_{};
+};
+
+/// Repeats a `send` or a `recv` until all the bytes have moved. False if the other end has gone.
+template <class Byte, class Move>
+bool move_all(Move move, int line, Byte* bytes, std::size_t size) {
+  while (size > 0) {
+    const ssize_t moved = move(line, bytes, size, MSG_NOSIGNAL);
+    if (moved == 0 || (moved < 0 && errno != EINTR)) return false;
+    bytes += std::max<ssize_t>(moved, 0);
+    size -= static_cast<std::size_t>(std::max<ssize_t>(moved, 0));
+  }
+  return true;
+}
+
+inline bool write_all(int line, const void* bytes, std::size_t size) { return move_all(send, line, static_cast<const char*>(bytes), size); }
+inline bool read_all(int line, void* bytes, std::size_t size) { return move_all(recv, line, static_cast<char*>(bytes), size); }
+
+}  // namespace stand_in

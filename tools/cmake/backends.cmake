@@ -1,0 +1,43 @@
+# The mpi and nccl back ends are modules beside the program, which loads one only when it is asked for.
+# Each is built if what it needs is installed.
+
+function(pipevet_add_module name)
+  file(GLOB sources CONFIGURE_DEPENDS exec/${name}/*.cpp)
+  add_library(pipevet-${name} SHARED ${sources})
+  target_include_directories(pipevet-${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(pipevet-${name} PUBLIC ${ARGN} Threads::Threads)
+  pipevet_unite_by_folder(pipevet-${name})
+  add_dependencies(pipevet pipevet-${name})
+endfunction()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  pipevet_add_module(mpi MPI::MPI_CXX)
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(CUDAToolkit_FOUND)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ENV NCCL_HOME ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ENV NCCL_HOME ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib)
+endif()
+if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90) # Later GPUs compile the last when it is loaded.
+endif()
+set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+
+add_library(pipevet-kernels SHARED exec/nccl/kernels.cu)
+target_include_directories(pipevet-kernels PRIVATE ${PROJECT_SOURCE_DIR})
+pipevet_add_module(nccl pipevet-kernels CUDA::cudart CUDA::cublas ${NCCL_LIBRARY})
+target_include_directories(pipevet-nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+
+add_executable(check_kernels tools/gpu/check_kernels.cpp)
+target_link_libraries(check_kernels PRIVATE pipevet_library pipevet-nccl)
+
