@@ -1,4 +1,5 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/stand_ins/[^/]*$")
 add_executable(pipevet_tests ${test_sources})
 pipevet_unite_by_folder(pipevet_tests)
 target_link_libraries(pipevet_tests PRIVATE pipevet_library doctest::doctest nlohmann_json::nlohmann_json)
@@ -7,6 +8,15 @@ target_compile_definitions(pipevet_tests PRIVATE
 # The tests take far longer to compile than to run.
 target_compile_options(pipevet_tests PRIVATE -O1)
 add_dependencies(pipevet_tests pipevet)
+
+if(TARGET pipevet-mpi)
+  target_compile_definitions(pipevet_tests PRIVATE PIPEVET_MPIRUN="${MPIEXEC_EXECUTABLE}")
+endif()
+if(TARGET pipevet-nccl)
+  add_subdirectory(exec/stand_ins)
+  add_dependencies(pipevet_tests check_kernels)
+  target_compile_definitions(pipevet_tests PRIVATE PIPEVET_STAND_INS="${PROJECT_BINARY_DIR}/stand_ins")
+endif()
 
 # One CTest entry for each file of tests.
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)

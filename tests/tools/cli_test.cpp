@@ -1,12 +1,10 @@
 // The program as a shell sees it.
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "tests/support.h"
+#include "tests/shell.h"
 
 namespace pipevet::test {
 namespace {
@@ -16,28 +14,6 @@ using nlohmann::json;
 constexpr const char* swapped =
     "0F0,0F1,0SEND_F1,0SEND_F0,0RECV_B0,0B0,0RECV_B1,0B1,0REDUCE_GRAD\n"
     "1RECV_F0,1F0,1RECV_F1,1F1,1B0,1SEND_B0,1B1,1SEND_B1,1REDUCE_GRAD\n";
-
-struct Shell : Scratch {
-  struct Result {
-    int status;
-    std::string out;
-    std::string err;
-
-    json answer() const { return json::parse(out); }
-  };
-
-  /// Runs a line in the scratch folder, with the built program as `pipevet`.
-  Result operator()(std::string_view line) const {
-    const Scratch streams;
-    const std::string script = streams.write(
-        "script", fmt::format("pipevet() {{ '{}' \"$@\"; }}\ncd '{}'\n{}\n", PIPEVET_BINARY, path(""), line));
-    const std::string command =
-        fmt::format("sh '{}' </dev/null >'{}' 2>'{}'", script, streams.path("out"), streams.path("err"));
-    const int status =
-        std::system(command.c_str());  // NOLINT(cert-env33-c,concurrency-mt-unsafe): that is the test.
-    return {WEXITSTATUS(status), read_file(streams.path("out")), read_file(streams.path("err"))};
-  }
-};
 
 TEST_CASE("a block's findings and errors come with line and caret") {
   const Shell shell;

@@ -24,7 +24,9 @@ std::mutex mutex;  ///< For the allocations, and for every event.
 std::map<const std::byte*, std::vector<std::byte>> allocations;
 
 /// A fresh thread would use device 0, whichever the rank has.
-void require_device() { stand_in::require(current_device >= 0, "a thread sets its device before it uses one"); }
+void require_device() {
+  stand_in::require(current_device >= 0, "a thread sets its device before it uses one");
+}
 
 }  // namespace
 
@@ -114,10 +116,13 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return cudaSuccess;
 }
 
-const char* cudaGetErrorString(cudaError_t error) { return error == cudaErrorNoDevice ? "no device is detected" : "out of memory"; }
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorNoDevice ? "no device is detected" : "out of memory";
+}
 
 cudaError_t cudaSetDevice(int device) {
-  stand_in::require(device >= 0 && device < static_cast<int>(stand_in::setting("STAND_IN_GPUS", 8)), "the device exists");
+  stand_in::require(device >= 0 && device < static_cast<int>(stand_in::setting("STAND_IN_GPUS", 8)),
+                    "the device exists");
   current_device = device;
   return cudaSuccess;
 }
@@ -136,9 +141,11 @@ cudaError_t cudaMalloc(void** address, std::size_t bytes) {
 /// The memory stays, because streams that are ending may still use it.
 cudaError_t cudaFree(void* /*address*/) { return cudaSuccess; }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   stand_in::require_device_memory(kind == cudaMemcpyHostToDevice ? to : from, bytes);
-  stand_in::enqueue(stream, [=] { std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to)); });
+  stand_in::enqueue(
+      stream, [=] { std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to)); });
   return cudaSuccess;
 }
 
@@ -177,16 +184,17 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   require_device();
   const auto moment = std::make_shared<std::promise<Clock::time_point>>();
   {
- const std::scoped_lock lock(mutex);
- event->latest = moment->get_future();
- }
+    const std::scoped_lock lock(mutex);
+    event->latest = moment->get_future();
+  }
   stand_in::enqueue(stream, [moment] { moment->set_value(Clock::now()); });
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   require_device();
-  if (const auto moment = event->snapshot(); moment.valid()) stand_in::enqueue(stream, [moment] { moment.wait(); });
+  if (const auto moment = event->snapshot(); moment.valid())
+    stand_in::enqueue(stream, [moment] { moment.wait(); });
   return cudaSuccess;
 }
 
@@ -194,13 +202,16 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   require_device();
   const auto moment = event->snapshot();
   // A short wait, because all the ranks that poll share a few cores here.
-  const bool pending = moment.valid() && moment.wait_for(std::chrono::microseconds(100)) != std::future_status::ready;
+  const bool pending =
+      moment.valid() && moment.wait_for(std::chrono::microseconds(100)) != std::future_status::ready;
   return pending ? cudaErrorNotReady : cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  stand_in::require(cudaEventQuery(start) == cudaSuccess && cudaEventQuery(end) == cudaSuccess, "both events have happened");
-  *milliseconds = std::chrono::duration<float, std::milli>(end->snapshot().get() - start->snapshot().get()).count();
+  stand_in::require(cudaEventQuery(start) == cudaSuccess && cudaEventQuery(end) == cudaSuccess,
+                    "both events have happened");
+  *milliseconds =
+      std::chrono::duration<float, std::milli>(end->snapshot().get() - start->snapshot().get()).count();
   return cudaSuccess;
 }
 

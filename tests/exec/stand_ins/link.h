@@ -48,7 +48,11 @@ bool move_all(Move move, int line, Byte* bytes, std::size_t size) {
   return true;
 }
 
-inline bool write_all(int line, const void* bytes, std::size_t size) { return move_all(send, line, static_cast<const char*>(bytes), size); }
-inline bool read_all(int line, void* bytes, std::size_t size) { return move_all(recv, line, static_cast<char*>(bytes), size); }
+inline bool write_all(int line, const void* bytes, std::size_t size) {
+  return move_all(send, line, static_cast<const char*>(bytes), size);
+}
+inline bool read_all(int line, void* bytes, std::size_t size) {
+  return move_all(recv, line, static_cast<char*>(bytes), size);
+}
 
 }  // namespace stand_in

@@ -40,8 +40,10 @@ struct Lines {
     std::size_t bytes = transfer.bytes;
     char receipt = 0;
     if (sends) {
-      const bool sent = stand_in::write_all(line, &bytes, sizeof bytes) && stand_in::write_all(line, transfer.from, bytes);
-      return sent && (bytes <= slack || stand_in::read_all(line, &receipt, 1)) ? ncclSuccess : ncclRemoteError;
+      const bool sent =
+          stand_in::write_all(line, &bytes, sizeof bytes) && stand_in::write_all(line, transfer.from, bytes);
+      return sent && (bytes <= slack || stand_in::read_all(line, &receipt, 1)) ? ncclSuccess
+                                                                               : ncclRemoteError;
     }
     if (!stand_in::read_all(line, &bytes, sizeof bytes)) return ncclRemoteError;
     if (bytes != transfer.bytes) return ncclInvalidUsage;
@@ -52,13 +54,16 @@ struct Lines {
   /// Side by side, but in order for one peer and direction.
   void perform_all(const std::vector<Transfer>& transfers) {
     std::map<std::pair<int, bool>, std::vector<Transfer>> queues;
-    for (const Transfer& transfer : transfers) queues[{transfer.peer, transfer.from != nullptr}].push_back(transfer);
+    for (const Transfer& transfer : transfers)
+      queues[{transfer.peer, transfer.from != nullptr}].push_back(transfer);
     std::vector<std::jthread> threads;
     threads.reserve(queues.size());
     for (const auto& queue : queues) {
       threads.emplace_back([&] {
         for (const Transfer& transfer : queue.second) {
-          if (const ncclResult_t result = error == ncclSuccess ? perform(transfer) : ncclSuccess; result != ncclSuccess) error = result;
+          if (const ncclResult_t result = error == ncclSuccess ? perform(transfer) : ncclSuccess;
+              result != ncclSuccess)
+            error = result;
         }
       });
     }
@@ -69,7 +74,8 @@ struct Lines {
     std::vector<std::vector<char>> all(static_cast<std::size_t>(size), std::vector<char>(bytes));
     std::vector<Transfer> transfers;
     for (int peer = 0; peer < size; ++peer) {
-      transfers.insert(transfers.end(), {{peer, input, nullptr, bytes}, {peer, nullptr, all[static_cast<std::size_t>(peer)].data(), bytes}});
+      transfers.insert(transfers.end(), {{peer, input, nullptr, bytes},
+                                         {peer, nullptr, all[static_cast<std::size_t>(peer)].data(), bytes}});
     }
     perform_all(transfers);
     return all;
@@ -102,7 +108,8 @@ struct Batch {
 thread_local Batch batch;
 
 std::size_t width_of(ncclDataType_t type) {
-  require(type == ncclUint8 || type == ncclBfloat16 || type == ncclFloat32, "a type is one that the stand-in knows");
+  require(type == ncclUint8 || type == ncclBfloat16 || type == ncclFloat32,
+          "a type is one that the stand-in knows");
   if (type == ncclUint8) return 1;
   return type == ncclBfloat16 ? 2 : 4;
 }
@@ -121,8 +128,10 @@ namespace {
 
 /// `add` puts one operation into the batch.
 ncclResult_t in_batch(ncclComm_t comm, cudaStream_t stream, const std::function<void()>& add) {
-  require(!comm->connecting.valid() && !comm->deferred && !comm->finalized, "a communicator is ready before it is used");
-  require(batch.comm == nullptr || (batch.comm == comm && batch.stream == stream), "a group has one communicator and one stream");
+  require(!comm->connecting.valid() && !comm->deferred && !comm->finalized,
+          "a communicator is ready before it is used");
+  require(batch.comm == nullptr || (batch.comm == comm && batch.stream == stream),
+          "a group has one communicator and one stream");
   ncclGroupStart();
   batch.comm = comm;
   batch.stream = stream;
@@ -131,7 +140,9 @@ ncclResult_t in_batch(ncclComm_t comm, cudaStream_t stream, const std::function<
 }
 
 /// Each element of the output is `pick` of its index: a rank's element, or the sum over all for a rank of -1.
-ncclResult_t collective(const void* in, std::size_t in_count, void* out, std::size_t out_count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream, const std::function<std::pair<int, std::size_t>(std::size_t)>& pick) {
+ncclResult_t collective(const void* in, std::size_t in_count, void* out, std::size_t out_count,
+                        ncclDataType_t type, ncclComm_t comm, cudaStream_t stream,
+                        const std::function<std::pair<int, std::size_t>(std::size_t)>& pick) {
   const std::size_t width = width_of(type);
   stand_in::require_device_memory(in, in_count * width);
   stand_in::require_device_memory(out, out_count * width);
@@ -141,7 +152,8 @@ ncclResult_t collective(const void* in, std::size_t in_count, void* out, std::si
       const auto [source, index] = pick(i);
       float sum = 0;
       for (int rank = 0; rank < lines->size; ++rank) {
-        if (source < 0 || source == rank) sum += stand_in::load(all[static_cast<std::size_t>(rank)].data(), index, width);
+        if (source < 0 || source == rank)
+          sum += stand_in::load(all[static_cast<std::size_t>(rank)].data(), index, width);
       }
       stand_in::store(out, i, width, sum);
     }
@@ -159,30 +171,36 @@ ncclResult_t transfer(const Transfer& one, ncclComm_t comm, cudaStream_t stream)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the header's are in another style.
 
-const char* ncclGetErrorString(ncclResult_t result) { return result == ncclRemoteError ? "a remote process has exited" : "invalid usage"; }
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "a remote process has exited" : "invalid usage";
+}
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   static int made = 0;
   *id = {};
-  ("pipevet-stand-in-" + std::to_string(getpid()) + "-" + std::to_string(made++) + "-").copy(&id->internal[0], sizeof id->internal - 1);
+  ("pipevet-stand-in-" + std::to_string(getpid()) + "-" + std::to_string(made++) + "-")
+      .copy(&id->internal[0], sizeof id->internal - 1);
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
   require(config->blocking == 0, "only a communicator that does not block can be aborted safely");
   require(rank >= 0 && rank < size, "a rank is a member");
   *comm = new ncclComm;
   (*comm)->lines->rank = rank;
   (*comm)->lines->size = size;
-  (*comm)->connecting = std::async(std::launch::async, &Lines::connect, (*comm)->lines, std::string(&id.internal[0]));
+  (*comm)->connecting =
+      std::async(std::launch::async, &Lines::connect, (*comm)->lines, std::string(&id.internal[0]));
   return ncclInProgress;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   *state = ncclInProgress;
   if (comm->connecting.valid()) {
-    if (comm->connecting.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready) comm->connecting.get();
+    if (comm->connecting.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready)
+      comm->connecting.get();
   } else if (comm->deferred) {
     std::exchange(comm->deferred, {})();
   } else {
@@ -202,7 +220,8 @@ ncclResult_t ncclGroupEnd() {
   if (--batch.depth > 0 || batch.comm == nullptr) return ncclSuccess;
   const Batch calls = std::exchange(batch, {});
   const auto ended = std::make_shared<std::promise<void>>();
-  const auto work = [calls, ended, lines = calls.comm->lines, earlier = std::exchange(calls.comm->last_launch, ended->get_future())] {
+  const auto work = [calls, ended, lines = calls.comm->lines,
+                     earlier = std::exchange(calls.comm->last_launch, ended->get_future())] {
     if (earlier.valid()) earlier.wait();
     for (const auto& each : calls.collectives) each();
     lines->perform_all(calls.transfers);
@@ -212,31 +231,41 @@ ncclResult_t ncclGroupEnd() {
   return ncclInProgress;
 }
 
-ncclResult_t ncclSend(const void* from, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclSend(const void* from, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
   return transfer({peer, from, nullptr, count * width_of(type)}, comm, stream);
 }
 
-ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
   return transfer({peer, nullptr, to, count * width_of(type)}, comm, stream);
 }
 
-ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclAllReduce(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                           ncclComm_t comm, cudaStream_t stream) {
   require(op == ncclSum, "a reduction is a sum");
-  return collective(in, count, out, count, type, comm, stream, [](std::size_t i) { return std::pair(-1, i); });
+  return collective(in, count, out, count, type, comm, stream,
+                    [](std::size_t i) { return std::pair(-1, i); });
 }
 
-ncclResult_t ncclReduceScatter(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+ncclResult_t ncclReduceScatter(const void* in, void* out, std::size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
   require(op == ncclSum, "a reduction is a sum");
   const std::size_t first = count * static_cast<std::size_t>(comm->lines->rank);
-  return collective(in, count * static_cast<std::size_t>(comm->lines->size), out, count, type, comm, stream, [=](std::size_t i) { return std::pair(-1, first + i); });
+  return collective(in, count * static_cast<std::size_t>(comm->lines->size), out, count, type, comm, stream,
+                    [=](std::size_t i) { return std::pair(-1, first + i); });
 }
 
-ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm, cudaStream_t stream) {
-  return collective(in, count, out, count * static_cast<std::size_t>(comm->lines->size), type, comm, stream, [=](std::size_t i) { return std::pair(static_cast<int>(i / count), i % count); });
+ncclResult_t ncclAllGather(const void* in, void* out, std::size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return collective(in, count, out, count * static_cast<std::size_t>(comm->lines->size), type, comm, stream,
+                    [=](std::size_t i) { return std::pair(static_cast<int>(i / count), i % count); });
 }
 
-ncclResult_t ncclBroadcast(const void* in, void* out, std::size_t count, ncclDataType_t type, int root, ncclComm_t comm, cudaStream_t stream) {
-  return collective(in, count, out, count, type, comm, stream, [=](std::size_t i) { return std::pair(root, i); });
+ncclResult_t ncclBroadcast(const void* in, void* out, std::size_t count, ncclDataType_t type, int root,
+                           ncclComm_t comm, cudaStream_t stream) {
+  return collective(in, count, out, count, type, comm, stream,
+                    [=](std::size_t i) { return std::pair(root, i); });
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {

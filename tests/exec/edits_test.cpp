@@ -1,0 +1,69 @@
+// Edits valid programs at random, and holds each verdict against what the program does when it is run.
+
+#include <fmt/ranges.h>
+
+#include "tests/exec/jobs.h"
+#include "tests/model/cases.h"
+
+namespace pipevet::test {
+namespace {
+
+/// A pass gets another's result, or none, where it needs its neighbour's.
+bool crosses_tensors(const Analysis& analysis) {
+  return std::ranges::any_of(ids(count(analysis.program.passes)), [&](Id pass) {
+    const auto wanted = wanted_by(analysis.program, analysis.program.passes[pass]);
+    const Origin got = analysis.flow.delivered(pass);
+    return wanted && (got.kind != Origin::pass || Product::of(analysis.program.passes[got.row]) != *wanted);
+  });
+}
+
+/// "trains", "hangs", "goes wrong", or nothing where luck decides.
+std::string_view prediction(const Schedule& schedule, const std::string& runtime) {
+  const Outcome verdict = run(schedule, {runtime});
+  if (verdict.errors.empty()) return "trains";
+  if (!verdict.complete) return contains(verdict.errors, "mismatch") ? "" : "hangs";
+  const Program whole = written_out(schedule);
+  const bool crossed =
+      verdict.errors == "wrong-tensor" && crosses_tensors({whole, parse_runtime(runtime), {}});
+  return crossed ? "goes wrong" : "";
+}
+
+std::string_view observation(const Schedule& schedule, const std::string& runtime, bool expects_hang) {
+  const Costs free_of_cost;
+  const bool replays = written_out(schedule).passes.empty();
+  // Only a run that hangs waits for its timeout, so that one is kept short.
+  const Ran ran = executed(schedule,
+                           {.replay = replays ? &free_of_cost : nullptr,
+                            .tokens = 2,
+                            .hidden = 8,
+                            .timeout = exec::Seconds(expects_hang ? 0.05 : 20)},
+                           runtime);
+  if (ran.passes_the_model) return "gets past where the model hangs";
+  if (ran.outcome.cause != exec::Ending::finished)
+    return ran.hung() && !ran.stuck.empty() ? "hangs" : "fails";
+  if (replays || ran.error() < 1e-10) return "trains";
+  return ran.error() > 1e-4 ? "goes wrong" : "is nearly right";
+}
+
+TEST_CASE("programs that are ok train, those that hang in the model hang, and crossed tensors show") {
+  const int cases = 1200 * effort();
+  std::map<std::string_view, int> seen;
+  for (int seed = 0; seed < cases; ++seed) {
+    model::Dice dice(static_cast<std::uint32_t>(seed));
+    nlohmann::json text = dice.one_in(2) ? model::built_in_program(dice) : model::invented_program(dice);
+    for (int left = dice.pick({1, 1, 1, 2}); left > 0; --left) model::edit(text, dice);
+    const std::string runtime = dice.pick({"torch-lazy", "torch-lazy", "torch-eager", "torch-lazy,blocking"});
+    const Schedule schedule = parsed(text.dump());
+    const std::string_view expected = prediction(schedule, runtime);
+    if (expected.empty()) continue;
+    ++seen[expected];
+    const std::string_view got = observation(schedule, runtime, expected == "hangs");
+    if (got != expected)
+      FAIL(fmt::format("seed {} {} under {}, but it {}:\n{}", seed, expected, runtime, got, text.dump()));
+  }
+  INFO(fmt::format("{}", seen));
+  for (const char* outcome : {"trains", "hangs", "goes wrong"}) CHECK(seen[outcome] > cases / 50);
+}
+
+}  // namespace
+}  // namespace pipevet::test

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+
+#include "exec/job/measured.h"
+#include "schedules/model/mesh.h"
+#include "tests/support.h"
+
+namespace pipevet::test {
+
+/// Every family, with what sets its communication apart. All have four ranks.
+inline constexpr std::array families{
+    "1f1b pp=4 microbatches=6",
+    "1f1b pp=2 microbatches=3 layers=4 tp=2",
+    "interleaved pp=4 microbatches=8 overlap_p2p_comm_warmup_flush=true",
+    "interleaved pp=4 microbatches=4 overlap_p2p_comm=false batch_p2p_comm=true",
+    "interleaved pp=2 microbatches=4 dp=2 use_distributed_optimizer=true calculate_per_token_loss=true",
+    "combined pp=2 microbatches=4 layers=6 ep=2 delay_wgrad_compute=true",
+    "combined pp=1 vp=1 microbatches=3 layers=2 tp=2 ep=2",
+    "torch-interleaved pp=2 microbatches=4 cp=2",
+    "torch-interleaved pp=4 microbatches=4",
+};
+
+struct Ran {
+  exec::Outcome outcome;
+  std::vector<exec::Stuck> stuck;
+  bool passes_the_model;  ///< A step ended that never does in the simulator.
+
+  bool hung() const { return outcome.cause == exec::Ending::hung; }
+  /// Infinite if it did not finish.
+  double error() const { return outcome.comparison ? outcome.comparison->error : never; }
+};
+
+inline Program written_out(const Schedule& schedule) {
+  const Program program = schedule.program.value_or(Program());
+  REQUIRE_FALSE(program.ranks.empty());
+  return program.folded ? unfold(program) : program;
+}
+
+/// On threads, whatever its findings.
+inline Ran executed(const Schedule& schedule, exec::Settings settings = {},
+                    std::string_view runtime = "torch-lazy") {
+  const Program program = written_out(schedule);
+  const Analysis analysis(program, parse_runtime(runtime), {});
+  settings.iterations = 1;
+  exec::Job job(analysis, settings);
+  const exec::Outcome outcome = job.run().value_or(exec::Outcome{exec::Ending::failed});
+  const Timeline measured = exec::measured_timeline(analysis, outcome);
+  const auto passes = [&](Id step) {
+    return measured.spans[step].ended() && !analysis.timeline.spans[step].ended();
+  };
+  return {outcome, exec::stuck_steps(job.wiring(), outcome),
+          std::ranges::any_of(ids(count(program.steps)), passes)};
+}
+
+}  // namespace pipevet::test
