@@ -15,7 +15,7 @@ inline constexpr std::array families{
     "interleaved pp=4 microbatches=8 overlap_p2p_comm_warmup_flush=true",
     "interleaved pp=4 microbatches=4 overlap_p2p_comm=false batch_p2p_comm=true",
     "interleaved pp=2 microbatches=4 dp=2 use_distributed_optimizer=true calculate_per_token_loss=true",
-    "combined pp=2 microbatches=4 layers=6 ep=2 delay_wgrad_compute=true",
+    "combined pp=2 microbatches=4 layers=8 ep=2 delay_wgrad_compute=true",
     "combined pp=1 vp=1 microbatches=3 layers=2 tp=2 ep=2",
     "torch-interleaved pp=2 microbatches=4 cp=2",
     "torch-interleaved pp=4 microbatches=4",

@@ -12,6 +12,7 @@ from pathlib import Path
 
 PIPEVET = "build/pipevet"
 READER = "build/time_reading"
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
 MIB = 2**20
 
 
@@ -126,6 +127,27 @@ def gradients() -> Iterator[Row]:
     yield Row("that time at 16 times the hidden size", times, wider / usual, 1.2, at_least=False)
 
 
+def executed(backend: str, ranks: int, flags: str) -> dict[str, float]:
+    launcher = [*MPIRUN.split(), "-np", str(ranks)] if backend == "mpi" else []
+    command = [*launcher, PIPEVET, "run", "--json", "--backend", backend, "--pp", str(ranks), *flags.split()]
+    return dict(json.loads(subprocess.check_output(command)))
+
+
+def running() -> Iterator[Row]:
+    """These are times on the clock, of a step alone."""
+    peer = [sys.executable, "-B", str(Path(__file__).with_name("gloo_peer.py")), "32"]
+    theirs = float(subprocess.check_output(peer, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}))
+    for backend in ("cpu", "mpi"):
+        replay = executed(backend, 4, "--schedule interleaved --microbatches 8 --work replay --cost F=20,B=20")
+        step, simulated = replay["step_s"], replay["simulated_s"]
+        times = f"{step * 1000:.0f} ms against {simulated * 1000:.0f} ms"
+        off = 100 * abs(step / simulated - 1)
+        yield Row(f"a replay on {backend}: percent off the simulator", times, off, 3, at_least=False)
+        ours = executed(backend, 2, "--schedule 1f1b --microbatches 32 --iterations 21")["step_s"]
+        times = f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms"
+        yield Row(f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False)
+
+
 def rows() -> Iterator[Row]:
     yield against_pytorch(32, 512, target=80)
     yield against_pytorch(64, 1024, target=120)
@@ -133,6 +155,7 @@ def rows() -> Iterator[Row]:
     yield from reading()
     yield mesh()
     yield from gradients()
+    yield from running()
 
 
 def main() -> int:
