@@ -2,6 +2,7 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/stand_ins/[^/]*$")
 add_executable(pipevet_tests ${test_sources})
 pipevet_unite_by_folder(pipevet_tests)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(pipevet_tests PRIVATE pipevet_library doctest::doctest nlohmann_json::nlohmann_json)
 target_compile_definitions(pipevet_tests PRIVATE
   PIPEVET_ROOT="${PROJECT_SOURCE_DIR}" PIPEVET_BINARY="$<TARGET_FILE:pipevet>" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)

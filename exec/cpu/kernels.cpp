@@ -1,6 +1,7 @@
 #include "exec/cpu/kernels.h"
 
 #include <Eigen/Core>
+#include <utility>
 
 #include "exec/rows.h"
 
@@ -34,8 +35,11 @@ void multiply(const Call& call, T* memory) {
 void run_on_cpu(const Call& call, Dtype dtype, void* memory) {
   with_elements(dtype, memory, [&]<class T>(T* elements) {
     if (call.kind == Call::product) return multiply(call, elements);
-    const Rows<T, T> rows(call, elements);
-    for (std::size_t row = 0; row < call.rows; ++row) rows.run(row);
+    // These come with an element in each row, which suits a GPU. Here one long row is quicker.
+    Call whole = call;
+    if (call.kind == Call::fill || call.kind == Call::copy) whole.columns *= std::exchange(whole.rows, 1);
+    const Rows<T, T> rows(whole, elements);
+    for (std::size_t row = 0; row < whole.rows; ++row) rows.run(row);
   });
 }
 

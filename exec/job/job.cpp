@@ -86,7 +86,12 @@ std::optional<Outcome> Job::run() {
   }
   stop_ = true;
   const std::vector<std::string> reports = team.wind_up(ending, own.empty() ? report(team, false) : own);
-  if (process != 0) return std::nullopt;
+  if (process != 0) {
+    if (!team.was_dismissed() && settings_.on_abandoned) settings_.on_abandoned(process, ending.what());
+    // MPI ends for all at once, so this process waits for as long as the leader's serial run takes.
+    if (ending.cause() == Ending::finished) signals_.reset();
+    return std::nullopt;
+  }
 
   outcome.cause = ending.cause();
   outcome.why = ending.what();

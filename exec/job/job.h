@@ -21,6 +21,8 @@ struct Settings {
   Seconds timeout{10};
   /// The leader calls it before each iteration, from 0 for the warm-up.
   std::function<void(Id iteration)> on_iteration{};
+  /// Another process calls it if it ends with no word from the leader, who then may tell nobody why.
+  std::function<void(Id process, std::string_view why)> on_abandoned{};
 };
 
 /// What the leader learns of a run.

@@ -15,7 +15,8 @@ std::optional<Id> number_in(const char* variable) { return parse_number<Id>(envi
 
 /// Modules lie beside the program, and stay loaded.
 template <class Function>
-Function* load_module(std::string_view name, std::string_view needs) {
+Function* load_module(std::string_view name, std::string_view verb = "open") {
+  const std::string_view needs = name == "mpi" ? "Open MPI" : "the CUDA Toolkit and NCCL";
   std::error_code unknown;
   const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", unknown)
                                          .replace_filename(fmt::format("libpipevet-{}.so", name));
@@ -25,7 +26,7 @@ Function* load_module(std::string_view name, std::string_view needs) {
   }
   void* const module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* const entry =
-      module == nullptr ? nullptr : dlsym(module, fmt::format("pipevet_open_{}", name).c_str());
+      module == nullptr ? nullptr : dlsym(module, fmt::format("pipevet_{}_{}", verb, name).c_str());
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps it by thread.
   if (entry == nullptr) throw Failure(fmt::format("cannot load the {} back end: {}", name, dlerror()));
   return reinterpret_cast<Function*>(entry);
@@ -77,7 +78,8 @@ Connection::Connection(BackendKind kind, Id nproc, Seconds patience) : kind_(kin
       !number_in("RANK") && (number_in("OMPI_COMM_WORLD_RANK") || number_in("MPI_LOCALRANKID"));
   std::string host(environment("MASTER_ADDR"));
   if (kind == BackendKind::mpi || (under_mpirun && host.empty())) {
-    load_module<OpenMpi>("mpi", "Open MPI")(world_);
+    if (kind == BackendKind::nccl) load_module<PrepareNccl>("nccl", "prepare")();
+    load_module<OpenMpi>("mpi")(world_);
     return;
   }
   if (host.empty()) host = first_host(environment("SLURM_STEP_NODELIST"));
@@ -87,7 +89,7 @@ Connection::Connection(BackendKind kind, Id nproc, Seconds patience) : kind_(kin
 
 Backend& Connection::load_backend(const std::vector<Group>& groups) {
   if (kind_ == BackendKind::nccl) {
-    load_module<OpenNccl>("nccl", "the CUDA Toolkit and NCCL")(seat(), backend_);
+    load_module<OpenNccl>("nccl")(seat(), backend_);
     return *backend_;
   }
   if (kind_ == BackendKind::cpu) world_.fabric = shared_memory_fabric(groups);

@@ -36,12 +36,13 @@ class Mailbox {
   Seat seat_;
 };
 
-/// The two modules export one function each, of these types.
 struct MpiWorld {
   std::unique_ptr<Mailbox> mailbox;  ///< MPI ends with it.
   std::unique_ptr<Fabric> fabric;
 };
+// What the two modules export.
 using OpenMpi = void(MpiWorld& world);
+using PrepareNccl = void();  ///< Before MPI, which may start CUDA.
 using OpenNccl = void(const Seat& seat, std::unique_ptr<Backend>& backend);
 
 }  // namespace pipevet::exec

@@ -68,7 +68,10 @@ std::vector<Stuck> stuck_steps(const Wiring& wiring, const Outcome& outcome) {
     for (const Id index : ids(count(outcome.spans[rank]))) {
       const Id step = wiring.program().ranks[rank].steps[index];
       if (outcome.spans[rank][index].ended() || !lanes.insert(wiring.lane_of(step)).second) continue;
-      stuck.push_back({rank, index, wiring.lane_name(step), describe::step(wiring.analysis(), step)});
+      const Step& row = wiring.program().steps[step];
+      const bool awaits_launch = row.op == Op::wait && is_launch(wiring.program().steps[row.arg].op);
+      const std::string name = describe::step(wiring.analysis(), awaits_launch ? row.arg : step);
+      stuck.push_back({rank, index, wiring.lane_name(step), awaits_launch ? "the wait for " + name : name});
     }
   }
   return stuck;
@@ -77,9 +80,11 @@ std::vector<Stuck> stuck_steps(const Wiring& wiring, const Outcome& outcome) {
 std::optional<Finding> finding_of(const Outcome& outcome, const std::vector<Stuck>& stuck, Dtype dtype) {
   if (outcome.cause == Ending::hung) return hang(outcome, stuck);
   if (outcome.cause != Ending::finished) {
-    return Finding{.rule = Rule::undecided,
-                   .severity = Severity::warning,
-                   .message = "the run did not finish: " + outcome.why};
+    const bool started = std::ranges::any_of(std::views::join(outcome.spans), &Span::started);
+    return Finding{
+        .rule = Rule::undecided,
+        .severity = Severity::warning,
+        .message = (started ? "the run did not finish: " : "the run did not start: ") + outcome.why};
   }
   if (!outcome.comparison || outcome.comparison->error <= tolerance(dtype)) return std::nullopt;
   const auto& [loss, error, where] = *outcome.comparison;

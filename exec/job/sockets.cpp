@@ -54,7 +54,8 @@ class Socket {
   void write(std::string_view bytes) const {
     while (!bytes.empty()) {
       const ssize_t sent = ::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-      if (sent < 0 && errno != EINTR) return;
+      // The reader may be busy with another's long message.
+      if (sent < 0 && errno != EINTR && errno != EAGAIN) return;
       bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(sent, 0)));
     }
   }

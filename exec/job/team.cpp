@@ -37,11 +37,16 @@ void Team::allow(Seconds patience) {
   last_progress_ = now();
 }
 
-/// The leader passes it on, so that the others know that it is there.
 void Team::progressed() {
   last_progress_ = now();
-  if (last_progress_ - last_told_ < patience_.count() / 10) return;
-  last_told_ = last_progress_;
+  untold_ = true;
+}
+
+/// The leader passes it on, so that the others know that it is there.
+void Team::tell_progress() {
+  if (!untold_ || now() - last_told_ < patience_.count() / 10) return;
+  untold_ = false;
+  last_told_ = now();
   send_all(progress);
 }
 
@@ -58,7 +63,7 @@ void Team::read(const Letter& letter) {
   if (!letter.text || letter.text->empty()) {
     const bool expected = reports_[letter.from].has_value();
     reports_[letter.from] = reports_[letter.from].value_or("");
-    dismissed_ = !leads();
+
     if (expected) return;
     throw Ending(Ending::lost, fmt::format("the process of rank {} has gone", letter.from));
   }
@@ -97,6 +102,7 @@ void Team::listen(Seconds longest) {
        letter = mailbox_->receive({})) {
     read(*letter);
   }
+  tell_progress();
   watch();
 }
 
@@ -139,12 +145,16 @@ std::vector<std::string> Team::wind_up(Ending& ending, const std::string& own) {
   // After SIGTERM, mpirun leaves a process one second.
   const double grace = ending.cause() == Ending::interrupted ? 0.5 : 3;
   allow(ending.cause() == Ending::finished ? patience_ : Seconds(leads() ? grace : 2 * grace));
-  while (mailbox_ != nullptr && (leads() ? !all_there(reports_) : !dismissed_) &&
+  while (mailbox_ != nullptr && (leads() ? !all_there(reports_) : !dismissed_ && !reports_[0]) &&
          now() < last_progress_ + patience_.count()) {
     try {
       Signals::still_alive(patience_);
       if (const auto letter = mailbox_->receive(tick)) read(*letter);
     } catch (const Ending& other) {
+      if (ending.cause() == Ending::finished) {
+        allow(Seconds(2 * grace));
+        if (leads()) send_all(end, pack(other.cause()) + other.what());
+      }
       if (other.cause() > ending.cause()) ending = other;
     }
   }

@@ -43,6 +43,8 @@ class Team {
   /// process, with nothing for one that does not answer.
   std::vector<std::string> wind_up(Ending& ending, const std::string& report);
 
+  bool was_dismissed() const { return dismissed_; }
+
  private:
   enum Topic : char { part, answer, progress, ping, pong, end, report, goodbye };
 
@@ -50,6 +52,7 @@ class Team {
   void send(Id to, Topic topic, const std::string& text = {});
   void send_all(Topic topic, const std::string& text = {});
   void read(const Letter& letter);
+  void tell_progress();
   void watch();
 
   Mailbox* mailbox_;
@@ -57,6 +60,7 @@ class Team {
   Seconds patience_{};
   double last_progress_ = now();
   double last_told_ = 0;
+  bool untold_ = false;
   double offset_ = 0;
   std::vector<std::optional<std::string>> parts_;
   std::vector<std::optional<std::string>> reports_;

@@ -22,6 +22,9 @@ class PartWriter {
   /// For `experts`, this leaves out the router.
   void weight_gradients(Id stream);
 
+  /// For `loss`: the outputs less the targets, from which its backward starts.
+  Region error() { return saved(Saved::error).region; }
+
   // For `experts`: what is sent, and what is made of the answer. Both have `routed_size` elements.
   std::size_t routed_size() const { return network_.experts * network_.activation(); }
   Region route(Region x);

@@ -108,14 +108,20 @@ class Binder {
     return task;
   }
 
+  /// The last stage's forward gives its loss as a tensor, and a backward that names a loss starts from that.
   Region whole_pass(const Pass& pass, Calls& calls) {
+    const auto error = [&] { return parts_.at(count(network_.parts) - 1, pass.mb, calls).error(); };
+    const bool is_last = pass.stage + 1 == program_.stages;
+    if (is_last && is_backward(pass.kind) && pass.in != none) {
+      calls.push_back(copy(error(), buffers_.read(pass.in, error().size)));
+    }
     const auto [first, last] = std::ranges::equal_range(network_.parts, pass.stage, {}, &Part::stage);
     Region value = wanted_by(program_, pass) ? buffers_.read(pass.in, network_.activation()) : Region();
     for (const Id i : ids(static_cast<Id>(last - first))) {
       const auto part = (pass.kind == Op::F ? first + i : last - 1 - i) - network_.parts.begin();
       value = compute(parts_.at(static_cast<Id>(part), pass.mb, calls), pass.kind, value, pass.step);
     }
-    return value;
+    return is_last && pass.kind == Op::F ? error() : value;
   }
 
   Region compute(PartWriter& part, Op direction, Region value, Id step) const {

@@ -9,7 +9,7 @@ namespace pipevet::exec {
 namespace {
 
 /// NCCL lets a send end early if it fits the connection's buffers, which reports put at up to 64 MB. Where
-/// the program should hang, this much more follows each message.
+/// the program should hang, every message is this large instead.
 constexpr std::size_t ballast_bytes = std::size_t{128} << 20U;
 
 struct Offer {
@@ -81,14 +81,13 @@ void Communicators::launch(Id group, const Exchange& exchange, cudaStream_t stre
   CHECKED(ncclGroupStart);
   if (exchange.kind) collective(*exchange.kind, exchange, group, stream);
   for (const auto& [send, place, region] : exchange.parcels) {
-    const auto peer = static_cast<int>(place);
+    const bool ballast = setup_.must_block;
+    const std::size_t size = ballast ? ballast_bytes / bytes_of(setup_.dtype) : region.size;
     if (send) {
-      CHECKED(ncclSend, at(region), region.size, type(), peer, comm, stream);
-      if (setup_.must_block) CHECKED(ncclSend, spare_, ballast_bytes, ncclUint8, peer, comm, stream);
+      CHECKED(ncclSend, ballast ? spare_ : at(region), size, type(), static_cast<int>(place), comm, stream);
     } else {
-      CHECKED(ncclRecv, at(region), region.size, type(), peer, comm, stream);
-      if (setup_.must_block)
-        CHECKED(ncclRecv, spare_ + ballast_bytes, ballast_bytes, ncclUint8, peer, comm, stream);
+      CHECKED(ncclRecv, ballast ? spare_ + ballast_bytes : at(region), size, type(), static_cast<int>(place),
+              comm, stream);
     }
   }
   CHECKED(ncclGroupEnd);
@@ -139,11 +138,15 @@ void Communicators::finalize() {
   }
 }
 
-/// There is nobody left to tell of an error.
+/// In a group, because each alone would wait for the others' stuck kernels. Nobody is left to hear of an
+/// error.
 void Communicators::abort() {
+  if (std::ranges::count(comms_, nullptr) == std::ssize(comms_)) return;
+  static_cast<void>(ncclGroupStart());
   for (ncclComm_t& comm : comms_) {
     if (comm != nullptr) static_cast<void>(ncclCommAbort(std::exchange(comm, nullptr)));
   }
+  static_cast<void>(ncclGroupEnd());
 }
 
 }  // namespace pipevet::exec

@@ -25,12 +25,16 @@ void share_gpus(Id process) {
   for (const char* variable : {"NCCL_NVLS_ENABLE", "NCCL_RAS_ENABLE"}) prefer(variable, "0");
 }
 
+void set_variables() {
+  prefer("CUDA_MODULE_LOADING", "EAGER");
+  prefer("CUDA_DEVICE_MAX_CONNECTIONS", "32");  // Streams that share a hardware queue wait for one another.
+  prefer("NCCL_RUNTIME_CONNECT", "0");
+}
+
 class NcclBackend final : public Backend {
  public:
   explicit NcclBackend(const Seat& seat) {
-    prefer("CUDA_MODULE_LOADING", "EAGER");
-    prefer("CUDA_DEVICE_MAX_CONNECTIONS", "32");  // Streams that share a hardware queue wait for one another.
-    prefer("NCCL_RUNTIME_CONNECT", "0");
+    set_variables();
     int gpus = 0;
     if (const cudaError_t code = cudaGetDeviceCount(&gpus); code != cudaSuccess || gpus == 0) {
       throw Failure(std::string("there is no GPU to run on (CUDA says: ") + cudaGetErrorString(code) +
@@ -55,7 +59,10 @@ class NcclBackend final : public Backend {
 
 }  // namespace
 
+extern "C" PrepareNccl pipevet_prepare_nccl;
 extern "C" OpenNccl pipevet_open_nccl;
+
+void pipevet_prepare_nccl() { set_variables(); }
 
 void pipevet_open_nccl(const Seat& seat, std::unique_ptr<Backend>& backend) {
   backend = std::make_unique<NcclBackend>(seat);

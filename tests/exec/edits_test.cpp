@@ -1,6 +1,6 @@
 // Edits valid programs at random, and holds each verdict against what the program does when it is run.
 
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include "tests/exec/jobs.h"
 #include "tests/model/cases.h"
@@ -45,25 +45,30 @@ std::string_view observation(const Schedule& schedule, const std::string& runtim
   return ran.error() > 1e-4 ? "goes wrong" : "is nearly right";
 }
 
-TEST_CASE("programs that are ok train, those that hang in the model hang, and crossed tensors show") {
+/// Tries the edits that have this prediction.
+void check_edits(std::string_view expected) {
   const int cases = 1200 * effort();
-  std::map<std::string_view, int> seen;
+  int tried = 0;
   for (int seed = 0; seed < cases; ++seed) {
     model::Dice dice(static_cast<std::uint32_t>(seed));
     nlohmann::json text = dice.one_in(2) ? model::built_in_program(dice) : model::invented_program(dice);
     for (int left = dice.pick({1, 1, 1, 2}); left > 0; --left) model::edit(text, dice);
     const std::string runtime = dice.pick({"torch-lazy", "torch-lazy", "torch-eager", "torch-lazy,blocking"});
     const Schedule schedule = parsed(text.dump());
-    const std::string_view expected = prediction(schedule, runtime);
-    if (expected.empty()) continue;
-    ++seen[expected];
+    if (prediction(schedule, runtime) != expected) continue;
+    ++tried;
     const std::string_view got = observation(schedule, runtime, expected == "hangs");
-    if (got != expected)
-      FAIL(fmt::format("seed {} {} under {}, but it {}:\n{}", seed, expected, runtime, got, text.dump()));
+    if (got != expected) FAIL(fmt::format("under {}, seed {} {}:\n{}", runtime, seed, got, text.dump()));
   }
-  INFO(fmt::format("{}", seen));
-  for (const char* outcome : {"trains", "hangs", "goes wrong"}) CHECK(seen[outcome] > cases / 50);
+  MESSAGE(fmt::format("{} of {} edits: it {}", tried, cases, expected));
+  CHECK(tried > cases / 50);
 }
+
+TEST_CASE("an edited program that is ok trains to the serial gradients" * doctest::test_suite("sound")) {
+  check_edits("trains");
+}
+TEST_CASE("one that hangs in the model hangs") { check_edits("hangs"); }
+TEST_CASE("one whose only fault is crossed tensors trains wrongly") { check_edits("goes wrong"); }
 
 }  // namespace
 }  // namespace pipevet::test

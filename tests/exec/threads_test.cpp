@@ -11,6 +11,9 @@
 namespace pipevet::test {
 namespace {
 
+// These run under ThreadSanitizer too.
+TEST_SUITE_BEGIN("sound");
+
 TEST_CASE("every family trains to the serial gradients") {
   for (const std::string family : families) {
     CAPTURE(family);
@@ -59,12 +62,15 @@ TEST_CASE("an expert may get no tokens") {
   CHECK(executed(schedule, {.tokens = 1}).error() < 1e-10);
 }
 
+TEST_SUITE_END();
+
 TEST_CASE("what the verifier predicts really happens") {
   const auto error_of = [](std::string_view steps) {
     return executed(parsed(program(2, 2, {steps}))).error();
   };
   CHECK(error_of("0F0 >a; 0F1 >b; 1F0 a>; 1F1 b>; 1B0 >c; 1B1 >d; 0B0 c>; 0B1 d>") < 1e-10);
   CHECK(error_of("0F0 >a; 0F1 >b; 1F0 b>; 1F1 a>; 1B0 >c; 1B1 >d; 0B0 c>; 0B1 d>") > 0.1);
+  CHECK(error_of("0F0 >a; 0F1 >b; 1F0 a>l; 1F1 b>l; 1B0 l>c; 1B1 l>d; 0B0 c>; 0B1 d>") > 0.1);
   CHECK(error_of("0F0 >a; 0F1 >b; free b; 1F0 a>; 1F1 b>; 1B0 >c; 1B1 >d; 0B0 c>; 0B1 d>") == never);
   CHECK(error_of("0F0 >a; 0F1 >b; 1F0 a>; 1F1 b>; 1B0 >c; 1B1 >d; 0B0 c>; reduce_grad 0; 0B1 d>") > 0.1);
   CHECK(error_of("0F0 >a; 0F1 >b; 1F0 a>; 1F1 b>; 1B0 >c; 1B1 >d") == never);

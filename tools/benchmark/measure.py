@@ -138,14 +138,18 @@ def running() -> Iterator[Row]:
     peer = [sys.executable, "-B", str(Path(__file__).with_name("gloo_peer.py")), "32"]
     theirs = float(subprocess.check_output(peer, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}))
     for backend in ("cpu", "mpi"):
-        replay = executed(backend, 4, "--schedule interleaved --microbatches 8 --work replay --cost F=20,B=20")
+        replay = executed(
+            backend, 4, "--schedule interleaved --microbatches 8 --work replay --cost F=20,B=20"
+        )
         step, simulated = replay["step_s"], replay["simulated_s"]
         times = f"{step * 1000:.0f} ms against {simulated * 1000:.0f} ms"
         off = 100 * abs(step / simulated - 1)
         yield Row(f"a replay on {backend}: percent off the simulator", times, off, 3, at_least=False)
         ours = executed(backend, 2, "--schedule 1f1b --microbatches 32 --iterations 21")["step_s"]
         times = f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms"
-        yield Row(f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False)
+        yield Row(
+            f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False
+        )
 
 
 def rows() -> Iterator[Row]:

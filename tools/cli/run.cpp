@@ -45,6 +45,9 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
   }
   if (!(run.timeout > 0 && run.timeout <= 1e6))
     throw InvalidInput("--timeout takes seconds, above 0 and up to 1000000");
+  settings.on_abandoned = [](Id rank, std::string_view why) {
+    note(fmt::format("pipevet: rank {} ends: {}\n", rank, why));
+  };
   if (isatty(STDERR_FILENO) != 0) {
     settings.on_iteration = [all = run.iterations](Id iteration) {
       note(iteration == 0 ? "warming up\r" : fmt::format("iteration {} of {}\r", iteration, all));

@@ -108,9 +108,8 @@ struct Batch {
 thread_local Batch batch;
 
 std::size_t width_of(ncclDataType_t type) {
-  require(type == ncclUint8 || type == ncclBfloat16 || type == ncclFloat32,
-          "a type is one that the stand-in knows");
-  if (type == ncclUint8) return 1;
+  require(type == ncclBfloat16 || type == ncclFloat32, "a type is one that the stand-in knows");
+
   return type == ncclBfloat16 ? 2 : 4;
 }
 
