@@ -43,8 +43,9 @@ class Replay {
     std::size_t width = bytes_of(dtype_);
     for (const Id row : tensors) {
       if (row == none) continue;
-      if (program_.tensors[row].shape)
+      if (program_.tensors[row].shape) {
         size = std::min(elements(program_.tensors[row]), std::uint64_t{1} << 48U);
+      }
       width = bytes_of_element(program_.tensors[row]).value_or(width);
     }
     if (size) size = round_up(*size * width, bytes_of(dtype_)) / bytes_of(dtype_);

@@ -42,8 +42,9 @@ std::string Outcome::text(std::size_t finding) const {
 Outcome run(const Schedule& schedule, const Setup& setup) {
   Checks checks{.runtime = parse_runtime(setup.runtime)};
   const bool has_blocks = schedule.program && !schedule.program->stage_facts.empty();
-  for (const std::string& text : setup.assertions)
+  for (const std::string& text : setup.assertions) {
     checks.assertions.push_back(parse_expression(text, has_blocks));
+  }
   const Report report =
       verify(schedule, checks, CostTable(setup.cost, schedule.program ? schedule.program->stages : 0));
 

@@ -101,11 +101,13 @@ class Junction {
     const auto agrees = [&](const Posted& other) {
       return other.exchange->kind == own.exchange->kind && other.region.size == own.region.size;
     };
-    if (!std::ranges::all_of(all, agrees))
+    if (!std::ranges::all_of(all, agrees)) {
       throw Failure(fmt::format("the members of {} meet in different collectives", group_.name));
+    }
     lock.unlock();
-    for (const Posted& member : all)
+    for (const Posted& member : all) {
       with_elements(dtype, member.memory, [&](auto* memory) { deliver(all, member.place, memory); });
+    }
     lock.lock();
     for (const Posted& member : all) finish(member.place);
   }

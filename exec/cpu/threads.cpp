@@ -138,8 +138,9 @@ class HostDevice final : public Device {
     } else {
       lock.unlock();
       if (work.call != nullptr) run_on_cpu(*work.call, setup_.dtype, memory_.data());
-      if (work.exchange != nullptr)
+      if (work.exchange != nullptr) {
         fabric_.exchange(setup_, setup_.plan.lanes[id], *work.exchange, memory_.data());
+      }
       lock.lock();
     }
   }

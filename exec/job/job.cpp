@@ -28,8 +28,9 @@ std::string fingerprint(const Program& program, const Settings& s) {
 double longest_hold(const Wiring& wiring, const Settings& settings) {
   double longest = 0;
   for (const Id step : ids(settings.replay == nullptr ? 0 : count(wiring.program().steps))) {
-    if (is_work(wiring.program().steps[step].op))
+    if (is_work(wiring.program().steps[step].op)) {
       longest = std::max(longest, settings.replay->step(wiring.program(), step) / 1000);
+    }
   }
   return longest;
 }
@@ -174,8 +175,9 @@ void Job::iterate(Team& team, Outcome& outcome) {
     });
     Span own{never, -never};
     for (const auto& rank : ranks_) {
-      for (const Span& span : rank->spans())
+      for (const Span& span : rank->spans()) {
         widen(own, {span.start + team.offset(), span.end + team.offset()});
+      }
     }
     const std::string length = team.confer(pack(own), [](const std::vector<std::string>& all) {
       Span whole{never, -never};
@@ -235,8 +237,9 @@ void Job::read_reports(const std::vector<std::string>& reports, Outcome& outcome
     for (std::string_view bytes = reports[process]; !bytes.empty();) {
       std::vector<Span>& spans = outcome.spans.at(unpack<Id>(bytes));
       spans = unpack_all<Span>(bytes);
-      for (auto left = unpack<std::size_t>(bytes); left > 0; --left)
+      for (auto left = unpack<std::size_t>(bytes); left > 0; --left) {
         samples.push_back({unpack<Label>(bytes), unpack_all<double>(bytes)});
+      }
     }
   }
 }

@@ -26,8 +26,9 @@ Finding hang(const Outcome& outcome, const std::vector<Stuck>& stuck) {
   for (const Stuck& at : std::views::take(stuck, most_lines)) {
     finding.details.push_back(fmt::format("rank {}, {}: {} (step {})", at.rank, at.stream, at.name, at.step));
   }
-  if (stuck.size() > most_lines)
+  if (stuck.size() > most_lines) {
     finding.details.push_back(fmt::format("and {} more, which --json lists", stuck.size() - most_lines));
+  }
   return finding;
 }
 
@@ -46,8 +47,9 @@ Timeline measured_timeline(const Analysis& analysis, const Outcome& outcome) {
   };
   for (const Id rank : ids(count(outcome.spans))) {
     Id step = *analysis.program.ranks[rank].steps.begin();
-    for (const Span& span : outcome.spans[rank])
+    for (const Span& span : outcome.spans[rank]) {
       timeline.spans[step++] = {since_origin(span.start), since_origin(span.end)};
+    }
   }
   for (const Id id : ids(count(analysis.matching.transfers))) {
     const Transfer& transfer = analysis.matching.transfers[id];

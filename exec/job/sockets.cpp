@@ -30,8 +30,9 @@ class Socket {
   Socket() = default;
   explicit Socket(int descriptor) : descriptor_(descriptor) {
     const timeval patience{10, 0};
-    for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
       setsockopt(descriptor, SOL_SOCKET, option, &patience, sizeof patience);
+    }
     enable(IPPROTO_TCP, TCP_NODELAY);
   }
   ~Socket() {
@@ -102,8 +103,9 @@ class SocketMailbox final : public Mailbox {
     std::vector<pollfd> polled;
     polled.reserve(peers_.size());
     for (const Socket& peer : peers_) polled.push_back({peer.descriptor(), POLLIN, 0});
-    if (poll(polled.data(), polled.size(), static_cast<int>(std::ceil(longest.count() * 1000))) <= 0)
+    if (poll(polled.data(), polled.size(), static_cast<int>(std::ceil(longest.count() * 1000))) <= 0) {
       return std::nullopt;
+    }
     // In turn, so that one process cannot keep the others from being heard.
     take_turn(polled);
     const std::optional<std::string> size = peers_[turn_].read(sizeof(std::size_t));
@@ -155,8 +157,9 @@ std::vector<Socket> accept_all(const Seat& seat, const std::string& host, std::u
   }
   std::vector<Socket> peers(seat.processes);
   for (Id missing = seat.processes - 1; missing > 0;) {
-    if (now() > deadline)
+    if (now() > deadline) {
       throw Failure(fmt::format("{} of the ranks never called {}, port {}", missing, host, port));
+    }
     if (pollfd polled{door.descriptor(), POLLIN, 0}; poll(&polled, 1, 100) <= 0) continue;
     Socket caller(accept4(door.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
     const std::string hello = caller.read(greeting.size() + sizeof(Id)).value_or("");
@@ -173,8 +176,9 @@ Socket call_leader(const Seat& seat, const std::string& host, std::uint16_t port
   for (; now() < deadline; std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
     for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
       Socket line(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-      if (line.descriptor() < 0 || connect(line.descriptor(), address->ai_addr, address->ai_addrlen) != 0)
+      if (line.descriptor() < 0 || connect(line.descriptor(), address->ai_addr, address->ai_addrlen) != 0) {
         continue;
+      }
       line.write(std::string(greeting) + pack(seat.process));
       return line;
     }
@@ -190,8 +194,9 @@ std::unique_ptr<Mailbox> fork_processes(Id processes) {
   std::vector<pid_t> children;
   for (const Id process : ids(1, processes)) {
     std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
       fail_with_errno("make a socket");
+    }
     peers[process] = Socket(ends[0]);
     Socket far(ends[1]);
     const pid_t child = fork();

@@ -92,8 +92,9 @@ void Team::watch() {
   }
   Signals::still_alive(patience_);
   const double quiet = now() - last_progress_;
-  if (leads() && quiet > patience_.count())
+  if (leads() && quiet > patience_.count()) {
     throw Ending(Ending::hung, fmt::format("nothing has ended for {:.3g} s", patience_.count()));
+  }
   if (quiet > (2 * patience_.count()) + 5) throw Ending(Ending::lost, "rank 0 does not answer");
 }
 

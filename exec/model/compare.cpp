@@ -65,8 +65,9 @@ class Judge {
            fmt::format("the output of microbatch {}", label.mb));
       for (const double error : sample.values) found_.loss += error * error / rows / 2;
     }
-    if (seen.size() < std::size_t{network_.microbatches} * network_.mesh.width())
+    if (seen.size() < std::size_t{network_.microbatches} * network_.mesh.width()) {
       note(infinite, "an output that is never computed");
+    }
   }
 
   void gradients(const std::vector<Sample>& samples) {
@@ -80,8 +81,9 @@ class Judge {
     for (const Id weight : ids(count(shards))) {
       std::size_t covered = 0;
       for (const std::size_t size : std::views::values(shards[weight])) covered += size;
-      if (covered < serial_.gradients[weight].size())
+      if (covered < serial_.gradients[weight].size()) {
         note(infinite, "the missing gradient of " + network_.describe(weight));
+      }
     }
   }
 

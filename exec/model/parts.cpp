@@ -44,8 +44,9 @@ Region PartWriter::backward(Region gradient) {
   }
   const Matrix dx =
       apply({.kind = Call::norm_grad}, fresh(network_.tokens, network_.hidden), saved(Saved::x), d_normed);
-  if (kind() == Part::mlp)
+  if (kind() == Part::mlp) {
     apply({.kind = Call::copy, .alpha = 1.0 / network_.mesh.tp, .beta = 1}, dx, saved(Saved::dy));
+  }
   return dx.region;
 }
 
@@ -115,8 +116,9 @@ Region PartWriter::through_experts(Saved input, Region in) {
   const Matrix rows = swap(saved(input), in, std::size_t{network_.mesh.etp} * network_.mesh.ep);
   const Matrix results = fresh(rows.rows, rows.columns);
   const auto run = input == Saved::expert_x ? &PartWriter::mlp_forward : &PartWriter::mlp_backward;
-  for (const Mlp& mlp : experts)
+  for (const Mlp& mlp : experts) {
     (this->*run)(mlp, rows.share(mlp.index, mlp.of), results.share(mlp.index, mlp.of), 1);
+  }
   return swap(fresh(rows.rows, rows.columns), results.region, experts.size()).region;
 }
 
@@ -124,8 +126,9 @@ std::vector<PartWriter::Mlp> PartWriter::own_experts() const {
   std::vector<Mlp> own;
   for (const Id expert : ids(static_cast<Id>(network_.experts))) {
     const Id id = first_weight() + 1 + (2 * expert);
-    if (network_.window(id, place_).size() > 0)
+    if (network_.window(id, place_).size() > 0) {
       own.push_back({id, own.size(), network_.experts / network_.mesh.ep});
+    }
   }
   return own;
 }

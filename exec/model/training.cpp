@@ -100,8 +100,9 @@ class Binder {
   Task whole_passes(Id step) {
     Task task;
     std::vector<Region> results;
-    for (const Id pass : program_.passes_of(step))
+    for (const Id pass : program_.passes_of(step)) {
       results.push_back(whole_pass(program_.passes[pass], task.calls));
+    }
     for (const Id pass : program_.passes_of(step)) {
       give(program_.passes[pass].out, results[pass - program_.steps[step].arg], task.calls);
     }
@@ -201,8 +202,9 @@ class Binder {
     }
     const Exchange exchange = wiring_.collective(step, in, output);
     task.exchange = exchange;
-    if (call.in == call.out)
+    if (call.in == call.out) {
       task.after.push_back(copy(buffers_.write(call.out, exchange.out.size), exchange.out));
+    }
     return task;
   }
 

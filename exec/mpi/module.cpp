@@ -119,19 +119,22 @@ class MpiFabric final : public Fabric {
 
   void exchange(const Setup& setup, Id group, const Exchange& exchange, void* memory) override {
     const Buffers buffers{static_cast<std::byte*>(memory), setup.dtype};
-    if (exchange.kind)
+    if (exchange.kind) {
       return collect(*exchange.kind, exchange, buffers, comms_[group], setup.groups[group].members.size());
+    }
     std::vector<MPI_Request> requests;
     std::unique_lock lock(library);
     for (const auto& [send, peer, region] : exchange.parcels) {
       MPI_Request* const request = &requests.emplace_back();
       // MPI_Isend would let a small message end with no receive.
-      if (send)
+      if (send) {
         CHECKED(MPI_Issend, buffers.at(region), as_count(region.size), buffers.type(), static_cast<int>(peer),
                 0, comms_[group], request);
-      if (!send)
+      }
+      if (!send) {
         CHECKED(MPI_Irecv, buffers.at(region), as_count(region.size), buffers.type(), static_cast<int>(peer),
                 0, comms_[group], request);
+      }
     }
     lock.unlock();
     std::vector<MPI_Status> statuses(requests.size());
@@ -140,8 +143,9 @@ class MpiFabric final : public Fabric {
     for (const Id i : ids(count(statuses))) {
       int size = as_count(exchange.parcels[i].region.size);
       if (!exchange.parcels[i].send) CHECKED(MPI_Get_count, &statuses[i], buffers.type(), &size);
-      if (size != as_count(exchange.parcels[i].region.size))
+      if (size != as_count(exchange.parcels[i].region.size)) {
         throw Failure("a message is shorter than its receive");
+      }
     }
   }
 

@@ -13,8 +13,9 @@ inline void check(cudaError_t code, const char* call) {
 }
 
 inline void check(cublasStatus_t code, const char* call) {
-  if (code != CUBLAS_STATUS_SUCCESS)
+  if (code != CUBLAS_STATUS_SUCCESS) {
     throw Failure(std::string(call) + " failed: " + cublasGetStatusString(code));
+  }
 }
 
 /// A communicator that does not block may answer that the call is still in progress.

@@ -64,10 +64,12 @@ void Communicators::connect(Id id, cudaStream_t stream) {
   CHECKED(ncclGroupStart);
   for (const Id peer : ids(count(group.members))) {
     if (peer == place) continue;
-    if (all_pairs || group.routes.contains({place, peer}))
+    if (all_pairs || group.routes.contains({place, peer})) {
       CHECKED(ncclSend, spare_, 1, type(), static_cast<int>(peer), comms_[id], stream);
-    if (all_pairs || group.routes.contains({peer, place}))
+    }
+    if (all_pairs || group.routes.contains({peer, place})) {
       CHECKED(ncclRecv, sink, 1, type(), static_cast<int>(peer), comms_[id], stream);
+    }
   }
   CHECKED(ncclGroupEnd);
   settle(comms_[id]);
@@ -105,8 +107,9 @@ void Communicators::collective(CollectiveKind kind, const Exchange& exchange, Id
       return CHECKED(ncclReduceScatter, at(in), at(out), out.size, type(), ncclSum, comm, stream);
     case CollectiveKind::broadcast:
       // The root of a small one need not wait for the rest.
-      if (setup_.must_block)
+      if (setup_.must_block) {
         CHECKED(ncclAllReduce, spare_, spare_ + ballast_bytes, 1, type(), ncclSum, comm, stream);
+      }
       return CHECKED(ncclBroadcast, at(in), at(out), in.size, type(), static_cast<int>(root), comm, stream);
     case CollectiveKind::all_to_all:
       // ncclAlltoAll came only in 2.28, and does the same.

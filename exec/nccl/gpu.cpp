@@ -81,8 +81,9 @@ class Gpu final : public Device {
           if (call.kind == Call::hold) call.alpha = 0;
           if (seen.emplace(task.lane, call.kind, call.rows, call.columns, call.depth, call.a_transposed,
                            call.b_transposed, call.beta == 0)
-                  .second)
+                  .second) {
             run(task.lane, call);
+          }
         }
       }
     }

@@ -12,8 +12,10 @@ template <class T>
 __global__ void run_rows(Call call, T* memory) {
   const Rows<T, float> rows(call, memory);
   const std::size_t stride = std::size_t{gridDim.x} * blockDim.x;
-  for (std::size_t row = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x; row < call.rows; row += stride)
+  for (std::size_t row = (std::size_t{blockIdx.x} * blockDim.x) + threadIdx.x; row < call.rows;
+       row += stride) {
     rows.run(row);
+  }
 }
 
 __device__ std::uint64_t nanoseconds() {

@@ -20,8 +20,9 @@ void share_gpus(Id process) {
   prefer("NCCL_NET", "Socket");
   prefer("NCCL_SOCKET_IFNAME", "lo");
   prefer("NCCL_MAX_CTAS", "2");
-  for (const char* variable : {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"})
+  for (const char* variable : {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"}) {
     prefer(variable, "1");
+  }
   for (const char* variable : {"NCCL_NVLS_ENABLE", "NCCL_RAS_ENABLE"}) prefer(variable, "0");
 }
 

@@ -27,8 +27,9 @@ class Attacher {
       if (body.output) facts.output = row_of(*body.output);
     }
     for (const Pass& pass : from.passes) {
-      for (const std::string& weight : body_of(pass.stage).tied)
+      for (const std::string& weight : body_of(pass.stage).tied) {
         holders_[weight].insert(from.rank_of(pass.step));
+      }
     }
   }
 
@@ -73,9 +74,10 @@ class Attacher {
 
   Id comm_of(const Communicator& group) {
     const auto [row, is_new] = comms_.try_emplace(group.name, count(to_.comms));
-    if (is_new)
+    if (is_new) {
       to_.comms.push_back(
           {fmt::format("{}[{}]", group.name, first_rank_), {rank_}, group.size, group.stride});
+    }
     return row->second;
   }
 
@@ -116,8 +118,9 @@ class Attacher {
       for (const Id row : to_.launch_of(step).messages()) {
         Message& message = to_.messages[row];
         const auto type = types.find(message.buffer);
-        if (message.send == sends && message.tensor == none && type != types.end())
+        if (message.send == sends && message.tensor == none && type != types.end()) {
           message.tensor = type->second;
+        }
       }
     }
   }

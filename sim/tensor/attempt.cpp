@@ -31,8 +31,9 @@ class Prover {
         mode_(mode),
         sizes_(header.sizes),
         budget_(mode == Mode::in_full ? small : large) {
-    for (const Id symbol : ids(mode == Mode::in_full ? count(sizes_.symbols()) : 0))
+    for (const Id symbol : ids(mode == Mode::in_full ? count(sizes_.symbols()) : 0)) {
       sizes_.fix(Size::symbol(symbol));
+    }
   }
 
   Attempt run() && {
@@ -47,8 +48,9 @@ class Prover {
     }
     const std::string when = assignments_.describe(block_);
     for (Finding& fault : found_.faults) {
-      if (!when.empty() && !found_.ran_out)
+      if (!when.empty() && !found_.ran_out) {
         fault.details.insert(fault.details.begin(), "This is when " + when + ".");
+      }
     }
     found_.conditions = sizes_.conditions();
     return std::move(found_);
@@ -71,8 +73,9 @@ class Prover {
 
       const bool complete = std::ranges::none_of(mesh.ranks, &Trace::has_fault);
       const Meetings meetings = complete ? find_meetings(mesh) : Meetings();
-      if (complete && !meetings.fault && !reference.fault && mode_ != Mode::in_full)
+      if (complete && !meetings.fault && !reference.fault && mode_ != Mode::in_full) {
         relate_sizes(mesh, meetings, reference);
+      }
       const Miniature stand_in = miniature();
       if (grid = stand_in.grid(); grid != mesh.grid) continue;
 
@@ -153,8 +156,9 @@ class Prover {
       const auto shares_it = [&](const Trace& other) {
         return (other.*kind).value_or(Finding()).message == faults[0].message;
       };
-      if (!std::ranges::all_of(mesh.ranks, shares_it))
+      if (!std::ranges::all_of(mesh.ranks, shares_it)) {
         faults[0].message = fmt::format("on {}, {}", mesh.who(rank), fault->message);
+      }
     }
     return !faults.empty();
   }
@@ -171,8 +175,9 @@ class Prover {
     std::vector<std::string> fixed;
     for (const Symbol& symbol : sizes_.symbols()) {
       const bool to_blame = found_.assignments == 0 || symbol.kind == Symbol::axis;
-      if (to_blame && symbol.equals && symbol.equals->is_constant() && symbol.given > 4)
+      if (to_blame && symbol.equals && symbol.equals->is_constant() && symbol.given > 4) {
         fixed.push_back(symbol.name);
+      }
     }
     found_.ran_out = true;
     found_.faults = {block_.finding(none, Rule::undecided, fmt::format("it is too large to check: {}", why))};
@@ -190,8 +195,9 @@ class Prover {
   void note_lost_extremes(const Trace& reference) {
     for (const Node& node : reference.nodes) {
       if (node.exchange() == nullptr || node.exchange()->move.reduction < Move::max ||
-          !reference.nodes[node.args[0]].requires_grad)
+          !reference.nodes[node.args[0]].requires_grad) {
         continue;
+      }
       Finding lost =
           block_.finding(node.term, Rule::grad_scale,
                          "this has no backward, so the gradient through it is lost, on one device too");

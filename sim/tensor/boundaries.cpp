@@ -23,8 +23,9 @@ std::string placement_text(const Stage& stage, Id tensor) {
     if (live(cut.axes).empty()) continue;
     words += fmt::format(" {}({}, {}", cut.zigzag.empty() ? "shard" : "zigzag", cut.dim,
                          text(sizes, live(cut.axes)));
-    for (const Size& length : cut.zigzag)
+    for (const Size& length : cut.zigzag) {
       words += cut.zigzag.size() > 1 ? ", " + to_string(sizes.given(length)) : "";
+    }
     words += ')';
   }
   Axes partial = live(stage.spec(tensor).partial);
@@ -45,9 +46,10 @@ std::optional<Finding> check_boundary(const Stage& from, const Claim& output, co
   };
   const TensorType ours = local_type(from, output.tensor, sent.dtype);
   const TensorType theirs = local_type(to, input, Dtype::f32);
-  if (ours != theirs)
+  if (ours != theirs) {
     return finding(Rule::message_mismatch, "each rank sends " + to_string(ours),
                    "input is " + to_string(theirs));
+  }
   if (const auto [a, b] = std::pair(placement_text(from, output.tensor), placement_text(to, input)); a != b) {
     const bool order = (a + b).find("zigzag") != std::string::npos;
     return finding(order ? Rule::token_layout : Rule::placement, "this output is " + a, "input is " + b);
@@ -72,8 +74,9 @@ void add_conditions(Stage& from, Id output, const Stage& to, Id input) {
     const std::string ours = from.sizes().text(from.spec(output).shape[dim].extent);
     const std::string theirs = to.sizes().text(to.spec(input).shape[dim].extent);
     const std::string condition = fmt::format("{} = {}", std::max(ours, theirs), std::min(ours, theirs));
-    if (ours != theirs && std::ranges::count(coverage.conditions, condition) == 0)
+    if (ours != theirs && std::ranges::count(coverage.conditions, condition) == 0) {
       coverage.conditions.push_back(condition);
+    }
   }
 }
 
@@ -125,8 +128,9 @@ TensorType type_of(const Sizes& sizes, const Shape& shape, Dtype dtype) {
 
 TensorType local_type(const Stage& stage, Id tensor, Dtype dtype) {
   Shape shape = stage.spec(tensor).shape;
-  for (const Cut& cut : stage.spec(tensor).cuts)
+  for (const Cut& cut : stage.spec(tensor).cuts) {
     shape[cut.dim].extent = shape[cut.dim].extent / size_of(cut.axes);
+  }
   return type_of(stage.sizes(), shape, stage.spec(tensor).dtype.value_or(dtype));
 }
 
@@ -152,8 +156,9 @@ void check_ties(const std::deque<Stage>& stages, std::vector<Finding>& findings)
   std::map<std::string, std::vector<Copy>> weights;
   for (const Stage& stage : stages) {
     for (const Id row : stage.block.rows_of(TensorSyntax::parameter)) {
-      if (stage.spec(row).tied && !stage.spec(row).no_grad)
+      if (stage.spec(row).tied && !stage.spec(row).no_grad) {
         weights[name_of(stage.block, row)].push_back({&stage, row});
+      }
     }
   }
   for (const auto& [name, copies] : weights) {

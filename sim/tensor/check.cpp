@@ -56,8 +56,9 @@ void summarize(const Block& block, Proof& proof) {
     for (const Cut& cut : spec.cuts) {
       const std::int64_t members = sizes.given(size_of(cut.axes)).numerator();
       if (!output || cut.zigzag.empty() || members == 1 ||
-          &cut != &*std::ranges::find(spec.cuts, cut.dim, &Cut::dim))
+          &cut != &*std::ranges::find(spec.cuts, cut.dim, &Cut::dim)) {
         continue;
+      }
       std::vector<std::pair<std::int64_t, std::int64_t>> runs;
       for (const Run& run : runs_of(tape, spec.shape[cut.dim], cut, 0)) {
         runs.emplace_back(sizes.given(run.start).numerator(), sizes.given(run.length).numerator());

@@ -29,8 +29,9 @@ std::vector<Communicator> mesh_of(const Stage& stage) {
 std::vector<Communicator> groups_of(const Stage& stage, const Axes& axes) {
   std::vector<Communicator> groups;
   for (const Communicator& axis : mesh_of(stage)) {
-    if (std::ranges::none_of(axes, [&](Id id) { return stage.sizes().symbols()[id].name == axis.name; }))
+    if (std::ranges::none_of(axes, [&](Id id) { return stage.sizes().symbols()[id].name == axis.name; })) {
       continue;
+    }
     if (groups.empty() || groups.back().stride * groups.back().size != axis.stride) {
       groups.push_back(axis);
     } else {
@@ -63,8 +64,9 @@ void add_calls(const Stage& stage, Body& body) {
   for (const Claim& claim : std::views::values(trace.claims)) {
     if (claim.produced == none) continue;
     last_backward = std::max(last_backward, claim.produced);
-    if (stage.block.tensors[claim.tensor].role == TensorSyntax::input)
+    if (stage.block.tensors[claim.tensor].role == TensorSyntax::input) {
       input_gradients.push_back(claim.produced);
+    }
   }
   const std::vector<bool> for_inputs = trace.ancestors(input_gradients);
   for (const Id id : ids(count(trace.nodes))) {
@@ -88,8 +90,9 @@ Body body_of(const Stage& stage, Id replicas) {
   for (const Id row : stage.block.rows_of(TensorSyntax::parameter)) {
     if (!stage.proof.first_rank.claims.contains(row)) continue;
     body.facts.parameters.push_back(name_of(stage.block, row));
-    if (stage.spec(row).summed_over_stages && stage.proof.holds())
+    if (stage.spec(row).summed_over_stages && stage.proof.holds()) {
       body.tied.insert(body.facts.parameters.back());
+    }
   }
   if (const std::vector<Id> inputs = stage.block.rows_of(TensorSyntax::input); !inputs.empty()) {
     body.input = local_type(stage, inputs[0], Dtype::f32);
@@ -134,8 +137,9 @@ Stage check_stage(const Block& block, Setting setting, const Stage* next) {
 Id replicas_of(std::span<const Block> blocks, const Setting& setting) {
   Id replicas = 1;
   for (const auto& [name, size] : setting.sizes) {
-    if (std::ranges::any_of(blocks, [&, key = name](const Block& block) { return declares(block, key); }))
+    if (std::ranges::any_of(blocks, [&, key = name](const Block& block) { return declares(block, key); })) {
       continue;
+    }
     if (name != "dp" && size != 1) throw InvalidInput(fmt::format("no block declares {}", quote(name)));
     limits::ranks.check(static_cast<std::uint64_t>(size));
     replicas *= static_cast<Id>(size);
@@ -177,8 +181,9 @@ std::vector<Coverage> attach_blocks(Schedule& schedule, std::span<const Block> b
   }
   std::vector<Finding> mismatches;
   if (std::ranges::all_of(stages, &Proof::holds, &Stage::proof)) {
-    for (const Id i : ids(count(stages) - 1))
+    for (const Id i : ids(count(stages) - 1)) {
       check_boundaries(stages[i], stages[i + 1], program.forward_only, mismatches);
+    }
     if (!program.forward_only) check_ties(stages, mismatches);
     Stage& middle = stages[stages.size() / 2];
     if (program.stages > stages.size()) check_boundaries(middle, middle, program.forward_only, mismatches);

@@ -66,8 +66,9 @@ class Scopes {
     const Pass& pass = program_.passes[id];
     if (program_.stage_facts.empty()) return {Value::tensor, id, {pass.stage, pass.mb}};
     const StageFacts& facts = program_.stage_facts[pass.stage];
-    if (pass.kind == Op::F)
+    if (pass.kind == Op::F) {
       return {Value::tensor, id, {pass.stage, pass.mb, 0, facts.output, facts.output_has_grad ? 1U : 0U}};
+    }
     return facts.input_has_grad ? Value{Value::tensor, id, {pass.stage, pass.mb, 0, facts.input}} : Value{};
   }
 

@@ -47,8 +47,9 @@ Value Evaluator::attribute(const Expression::Node& node) {
   if (object.kind == Value::garbage) return raise(node.left, "holds the result of no pass");
   const Id value = object.attributes.at(static_cast<std::size_t>(node.value));
   if (node.value < Expression::shape) return Value::of(value);
-  if (object.attributes[Expression::shape] == none)
+  if (object.attributes[Expression::shape] == none) {
     return raise(node.left, "is not declared by its stage's block");
+  }
   if (node.value == Expression::requires_grad) return Value::of(value);
   return list_of(tensors_[value].shape.value_or(std::vector<std::int64_t>()));
 }
@@ -58,8 +59,9 @@ Value Evaluator::element(const Expression::Node& node) {
   const std::int64_t position = number(node.right);
   if (list.kind != Value::list) return raise(node.left, "is not a shape");
   const std::vector<std::int64_t>& items = lists_[static_cast<std::size_t>(list.n)];
-  if (position < -std::ssize(items) || position >= std::ssize(items))
+  if (position < -std::ssize(items) || position >= std::ssize(items)) {
     return raise(node.right, "is out of range");
+  }
   return Value::of(*((position < 0 ? items.end() : items.begin()) + position));
 }
 

@@ -118,8 +118,9 @@ class Parser {
         (tensor ? found == Expression::chunk : found > Expression::chunk)) {
       fail(tensor ? "expected one of stage, mb, shape, requires_grad" : "expected one of stage, mb, chunk");
     }
-    if (found >= Expression::shape && !with_blocks_)
+    if (found >= Expression::shape && !with_blocks_) {
       fail("this schedule does not say that of its tensors; give --block");
+    }
     advance();
     return add(Kind::attribute, begin, object, none, found);
   }

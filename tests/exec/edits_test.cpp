@@ -39,8 +39,9 @@ std::string_view observation(const Schedule& schedule, const std::string& runtim
                             .timeout = exec::Seconds(expects_hang ? 0.05 : 20)},
                            runtime);
   if (ran.passes_the_model) return "gets past where the model hangs";
-  if (ran.outcome.cause != exec::Ending::finished)
+  if (ran.outcome.cause != exec::Ending::finished) {
     return ran.hung() && !ran.stuck.empty() ? "hangs" : "fails";
+  }
   if (replays || ran.error() < 1e-10) return "trains";
   return ran.error() > 1e-4 ? "goes wrong" : "is nearly right";
 }

@@ -23,8 +23,9 @@ std::map<std::string, double> pass_ends(const std::string& path) {
   const nlohmann::json trace = nlohmann::json::parse(read_file(path));
   std::map<std::string, double> ends;
   for (const nlohmann::json& event : trace["traceEvents"]) {
-    if (event["ph"] == "X" && event["args"].contains("mb"))
+    if (event["ph"] == "X" && event["args"].contains("mb")) {
       ends[event["name"]] = event["ts"].get<double>() + event["dur"].get<double>();
+    }
   }
   return ends;
 }

@@ -54,8 +54,9 @@ tensor::Setting take_setting(Options& options, Wanted wanted) {
   given.options.erase("scale_grads");
   for (const auto& [name, value] : given.options) {
     const auto size = parse_number<Id>(value);
-    if (!size || *size == 0)
+    if (!size || *size == 0) {
       throw InvalidInput(fmt::format("{} takes a whole number from 1 up, not {}", name, quote(value)));
+    }
     setting.sizes[name] = *size;
   }
   return setting;
@@ -96,8 +97,9 @@ Subject with_blocks(Options options, Source source) {
   const bool expand = std::exchange(options.expand, false);
   Subject subject{schedule_of(options, std::move(source))};
   subject.blocks = tensor::attach_blocks(subject.schedule, blocks, setting);
-  if (std::optional<Program>& program = subject.schedule.program; expand && program && program->folded)
+  if (std::optional<Program>& program = subject.schedule.program; expand && program && program->folded) {
     program = unfold(*program);
+  }
   return subject;
 }
 
@@ -144,8 +146,9 @@ Subject Options::load(bool takes_block) const {
 
 Checks Options::checks() const {
   Checks checks{.runtime = parse_runtime(runtime)};
-  for (const std::string& text : assertions)
+  for (const std::string& text : assertions) {
     checks.assertions.push_back(parse_expression(text, !blocks.empty()));
+  }
   return checks;
 }
 

@@ -43,8 +43,9 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
   if (runtime.buffered || runtime.ordered_launch || runtime.cold_start) {
     throw InvalidInput("of the runtime's modifiers, a run can only be `blocking`");
   }
-  if (!(run.timeout > 0 && run.timeout <= 1e6))
+  if (!(run.timeout > 0 && run.timeout <= 1e6)) {
     throw InvalidInput("--timeout takes seconds, above 0 and up to 1000000");
+  }
   settings.on_abandoned = [](Id rank, std::string_view why) {
     note(fmt::format("pipevet: rank {} ends: {}\n", rank, why));
   };
@@ -58,10 +59,12 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
 
 /// A program with no passes has no model to train.
 bool replays(const Options& options, Schedule& schedule, const Program& program) {
-  if (program.ideal)
+  if (program.ideal) {
     throw InvalidInput("an ideal program has no communication to run; leave out --lowering ideal");
-  if (program.passes.empty() && options.run.work == "train")
+  }
+  if (program.passes.empty() && options.run.work == "train") {
     throw InvalidInput("a program with no passes runs only as a replay", program.file);
+  }
   const bool replay = options.run.work == "replay" || program.passes.empty();
   if (!replay && !options.costs.empty()) {
     schedule.findings.push_back(
@@ -86,8 +89,9 @@ Verdict run(const Options& options) {
   Subject subject = options.load();
   Schedule& schedule = subject.schedule;
   std::optional<CostTable> costs;
-  if (schedule.program && replays(options, schedule, *schedule.program))
+  if (schedule.program && replays(options, schedule, *schedule.program)) {
     settings.replay = &costs.emplace(options.costs_for(schedule, *schedule.program));
+  }
   Report report = verify(schedule, checks);
 
   // Only the leader answers. A launcher ends all ranks when one fails, so the others do not.
@@ -116,8 +120,9 @@ Verdict run(const Options& options) {
   Execution execution{settings, *outcome, dtype_of(options.run), {}, {}};
   if (outcome->cause == exec::Ending::hung) execution.stuck = exec::stuck_steps(job.wiring(), *outcome);
   if (costs && simulated.timeline.complete) execution.simulated_seconds = simulated.timeline.makespan / 1000;
-  if (const auto finding = exec::finding_of(*outcome, execution.stuck, settings.dtype))
+  if (const auto finding = exec::finding_of(*outcome, execution.stuck, settings.dtype)) {
     report.findings.add(*finding);
+  }
   if (settings.on_iteration) note("\x1b[K");
   if (Timeline timeline = exec::measured_timeline(simulated, *outcome);
       timeline.makespan > 0 && !options.trace.empty()) {

@@ -30,8 +30,9 @@ Verdict sim(const Options& options) {
   const Screen screen = screen_of(stdout);
   print(options.json ? report_json(subject, report, summary)
                      : run_text(report, summary, screen) + report_text(subject, report, checks, screen));
-  if (!report.analysis && !options.trace.empty())
+  if (!report.analysis && !options.trace.empty()) {
     note("no trace was written, because there is no program to run\n");
+  }
   return report.verdict();
 }
 

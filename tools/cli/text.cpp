@@ -30,8 +30,9 @@ std::string label(Severity severity, std::string_view rule, const Screen& screen
 }
 
 std::string prefix(const std::string& file, const Finding& f) {
-  if (!f.file.empty() || !file.empty())
+  if (!f.file.empty() || !file.empty()) {
     return printable(locate(f.file.empty() ? file : f.file, f.place)) + ": ";
+  }
   return f.step == none ? "" : fmt::format("rank {}, step {}: ", f.rank, f.step);
 }
 
@@ -86,16 +87,18 @@ std::string tally(const Findings& findings, const Screen& screen) {
   if (errors > 0) {
     return plural(errors, "error") + (warnings > 0 ? " and " + plural(warnings, "warning") : "");
   }
-  if (findings.verdict() == Verdict::undecided)
+  if (findings.verdict() == Verdict::undecided) {
     return styled("undecided:", "1;33", screen) + " nothing proved";
+  }
   return styled("ok:", "1;32", screen) + (warnings > 0 ? " " + plural(warnings, "warning") : " no faults");
 }
 
 std::string coverage_text(const tensor::Coverage& block) {
   std::string text = fmt::format("{}: {} and {} equal one device's", block.file,
                                  plural(block.outputs, "output"), plural(block.gradients, "gradient"));
-  if (block.assignments > 1)
+  if (block.assignments > 1) {
     text += fmt::format(", under all {} assignments of cases to ranks", block.assignments);
+  }
   text += block.general ? "\n  for all sizes" : "\n  only for the sizes given";
   if (!block.conditions.empty()) text += " where " + enumerate(block.conditions, "and");
   for (const std::string& layout : block.layouts) text += "\n  " + layout;
@@ -174,12 +177,14 @@ std::string report_text(const Subject& subject, const Report& report, const Chec
                         const Screen& screen) {
   const Schedule& schedule = subject.schedule;
   std::string text = findings_text(report.findings, schedule.program ? schedule.program->file : "", screen);
-  for (const tensor::Coverage& block : subject.blocks)
+  for (const tensor::Coverage& block : subject.blocks) {
     text += report.verdict() == Verdict::ok ? coverage_text(block) : "";
+  }
   text += tally(report.findings, screen);
-  if (subject.is_block)
+  if (subject.is_block) {
     return text + fmt::format(" in a block on {}\n",
                               plural(static_cast<std::uint64_t>(subject.blocks[0].ranks), "rank"));
+  }
   if (!schedule.program) return text + " in the settings; there is no schedule to check\n";
   const Program& program = *schedule.program;
   return text + fmt::format(" in {} on {} ({})\n", plural(program.total_steps(), "step"),

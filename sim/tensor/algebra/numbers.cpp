@@ -45,8 +45,9 @@ Rational::Rational(Wide numerator, Wide denominator) {
     denominator /= common;
   }
   constexpr Wide most = std::numeric_limits<std::int64_t>::max();
-  if (magnitude(numerator) > most || denominator > most)
+  if (magnitude(numerator) > most || denominator > most) {
     throw InvalidInput("a number does not fit in 64 bits");
+  }
   numerator_ = static_cast<std::int64_t>(numerator);
   denominator_ = static_cast<std::int64_t>(denominator);
 }

@@ -134,8 +134,9 @@ std::vector<std::string> Sizes::conditions() const {
   std::vector<std::string> lines;
   for (const Symbol& symbol : symbols_) {
     // The microbatch axis of a block on its own is not worth a mention.
-    if (symbol.equals && (symbol.name != microbatch_axis || symbol.given > 1))
+    if (symbol.equals && (symbol.name != microbatch_axis || symbol.given > 1)) {
       lines.push_back(fmt::format("{} = {}", symbol.name, text(resolve(*symbol.equals))));
+    }
   }
   std::set<Size> all = wholes();
   std::erase_if(all, [](const Size& size) { return denominator(size) == 1; });

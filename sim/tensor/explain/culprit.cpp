@@ -25,8 +25,9 @@ class Search {
 
   std::optional<Finding> run(const std::vector<Id>& nodes, bool for_gradient) {
     const Result* culprit = nullptr;
-    for (const Result* next = first_lost(nodes); next != nullptr; next = first_lost(culprit->operands))
+    for (const Result* next = first_lost(nodes); next != nullptr; next = first_lost(culprit->operands)) {
       culprit = next;
+    }
     if (culprit == nullptr) return std::nullopt;
     for (const auto explain : {&Search::partial_operand, &Search::crossed_operands}) {
       if (auto finding = (this->*explain)(*culprit, for_gradient)) return finding;
@@ -35,8 +36,9 @@ class Search {
     const auto turns = [&](const Trace& trace) {
       return std::ranges::count(trace.results, culprit->term, &Result::term);
     };
-    if (trace_.nodes[culprit->node].exchange() != nullptr && turns(trace_) != turns(experiment_.reference))
+    if (trace_.nodes[culprit->node].exchange() != nullptr && turns(trace_) != turns(experiment_.reference)) {
       return std::nullopt;
+    }
     return local_view(*culprit);
   }
 
@@ -140,8 +142,9 @@ class Search {
     std::map<std::string_view, std::vector<std::size_t>> held;
     for (const Id dim : ids(count(shape))) {
       const auto indices = atlas.indices(unscaled, experiment_.miniature.extents(shape), dim);
-      if (!indices.empty() && !global_shape(operand)[dim].name.empty())
+      if (!indices.empty() && !global_shape(operand)[dim].name.empty()) {
         held[global_shape(operand)[dim].name] = indices;
+      }
     }
     return held;
   }

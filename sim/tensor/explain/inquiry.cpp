@@ -38,9 +38,10 @@ class Inquiry {
   }
 
   Finding explain(bool thorough) const {
-    if (holders_.empty())
+    if (holders_.empty()) {
       return mesh_.block.finding(term(), Rule::placement,
                                  "no rank gives this output, though one device does");
+    }
     if (auto found = common_factor()) return *found;
     if (thorough) {
       for (const auto find :
@@ -118,8 +119,9 @@ class Inquiry {
                   fmt::format("{} is partial over {}: each rank holds only its own term", subject(), over));
       made.details = suspects();
       const bool mean = *value == experiment_.miniature.value(size_of(axes));
-      if (!mean && *value != Field(1))
+      if (!mean && *value != Field(1)) {
         made.details.push_back(fmt::format("Their sum is {}.", too_much(value->as_rational().value_or(0))));
+      }
       const std::array hints{
           fmt::format("sum it over {} in backward, or mark it no_grad if it is data", over),
           fmt::format("nothing {} it over {}, as grad_{}({}) would", mean ? "averages" : "sums", over,
@@ -174,8 +176,9 @@ class Inquiry {
     Proportion proportion;
     proportion.add(got(rank_), wanted(rank_));
     const auto value = proportion.factor();
-    if (is_output() || !value || std::set(wanted(rank_).begin(), wanted(rank_).end()).size() < 2)
+    if (is_output() || !value || std::set(wanted(rank_).begin(), wanted(rank_).end()).size() < 2) {
       return std::nullopt;
+    }
     const auto factor = value->as_rational(36);
     Finding made =
         finding(Rule::grad_scale,
@@ -193,8 +196,9 @@ class Inquiry {
     const Atlas atlas(values_.at(Evaluation::one_device, global), experiment_.miniature.extents(shape));
     const Cells have = got(rank_);
     const auto zeros = std::ranges::count_if(have, &Field::is_zero);
-    if (atlas.scale_of(have) != Field(1) || zeros >= (is_output() ? std::ssize(have) : 1))
+    if (atlas.scale_of(have) != Field(1) || zeros >= (is_output() ? std::ssize(have) : 1)) {
       return std::nullopt;
+    }
     const auto element =
         static_cast<std::size_t>(std::ranges::mismatch(have, wanted(rank_)).in1 - have.begin());
     const Extents extents = experiment_.miniature.extents(mesh_.ranks[rank_].nodes[nodes_[rank_]].shape);
@@ -258,8 +262,9 @@ class Inquiry {
     for (const Node& node : trace.nodes) {
       const auto* take = std::get_if<op::Take>(&node.operation);
       if (take == nullptr || take->dim != 0 || node.in_backward ||
-          trace.nodes[node.args[0]].term != declaration)
+          trace.nodes[node.args[0]].term != declaration) {
         continue;
+      }
       for (const Run& run : take->runs) {
         if (run.length == 1) rows.insert(mesh_.sizes.given(run.start).floor());
       }
@@ -301,8 +306,9 @@ class Inquiry {
         lines.push_back(
             fmt::format("the {} ranks bring different gradients to {}, which does not sum them", over, call));
       }
-      if (move.kind == Move::all_reduce || move.kind == Move::all_gather)
+      if (move.kind == Move::all_reduce || move.kind == Move::all_gather) {
         completed_by[move.axes] = " (" + call + ")";
+      }
     }
     return lines;
   }

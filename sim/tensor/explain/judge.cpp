@@ -13,8 +13,9 @@ Finding not_finite(const Experiment& experiment, Member where) {
   const bool alone = where.rank == Evaluation::one_device;
   const Node& node = (alone ? experiment.reference : experiment.mesh.ranks[where.rank]).nodes[where.node];
   const std::string problem = fmt::format("{} meets a zero here", std::get<op::Apply>(node.operation).name);
-  if (alone)
+  if (alone) {
     return experiment.mesh.block.finding(node.term, Rule::undecided, problem + ", even on one device");
+  }
   return experiment.mesh.finding(
       where.rank, node.term, Rule::grad_scale,
       fmt::format("on {}, {}, and the result is not finite", experiment.mesh.who(where.rank), problem));
@@ -77,8 +78,9 @@ const Node* logarithm_of_its_own(const Experiment& experiment) {
 std::vector<Finding> judge(const Experiment& experiment, const Header& header, bool thorough) {
   const Evaluation values(experiment);
   if (const auto& where = values.singularity()) return {not_finite(experiment, *where)};
-  if (const auto where = thorough ? masked_singularity(experiment) : std::nullopt)
+  if (const auto where = thorough ? masked_singularity(experiment) : std::nullopt) {
     return {not_finite(experiment, *where)};
+  }
   std::vector<Finding> findings;
   collect(experiment, values, header, TensorSyntax::output, thorough, findings);
   // A wrong forward spoils the gradients too, and is their cause.

@@ -43,8 +43,9 @@ void add_rows(const Experiment& experiment, Id claim, Id rank, const std::vector
   for (const Id root : ids(std::ranges::max(shares, {}, &Entry::root).root + 1)) {
     const Evaluation alone(experiment, {point, root});
     for (const Id i : ids(count(shares))) {
-      if (shares[i].root == root)
+      if (shares[i].root == root) {
         fill(i, alone.at(shares[i].rank, experiment.mesh.ranks[shares[i].rank].claims.at(claim).produced));
+      }
     }
   }
   const Evaluation whole(experiment, {point});
@@ -72,8 +73,9 @@ std::vector<Entry> find_ledger(const Experiment& experiment, const Evaluation& v
   const std::size_t runs = points * (std::ranges::max(shares, {}, &Entry::root).root + 2);
   if (static_cast<double>(runs) * experiment.cost().work > most_work) return {};
   Matrix rows;
-  for (std::uint64_t point = 0; point < points; ++point)
+  for (std::uint64_t point = 0; point < points; ++point) {
     add_rows(experiment, claim, rank, shares, point, elements, rows);
+  }
 
   const std::vector<Id> pivots = eliminate(rows, count(shares) + 2);
   std::vector<Entry> ledger;

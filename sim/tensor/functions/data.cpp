@@ -35,16 +35,18 @@ Id case_of(const World& world, Case::Kind kind) {
 }
 
 Value empty(const Call& call) {
-  if (case_of(call.tape().world(), Case::empty) == none)
+  if (case_of(call.tape().world(), Case::empty) == none) {
     throw InvalidInput("declare it first: `case empty(INPUT)`");
+  }
   return Value::truth(elements(call.tape().shape(call.tensor())).is_zero());
 }
 
 Value idle(const Call& call) {
   const World& world = call.tape().world();
   const Id row = case_of(world, Case::idle);
-  if (row == none || world.header.cases[row].axes != call.axes())
+  if (row == none || world.header.cases[row].axes != call.axes()) {
     throw InvalidInput("declare it first: `case idle(AXIS)`");
+  }
   return Value::truth(!world.one_device &&
                       call.tape().flags(row)[world.grid.index(call.tape().rank(), call.axes())]);
 }
@@ -80,8 +82,9 @@ Value constant(const Call& call, Node node) {
   if (call.has("dtype")) node.dtype = as_dtype(call["dtype"]);
   if (call.has("device")) node.device = as_device(call["device"]);
   node.requires_grad = call.flag("requires_grad");
-  if (node.requires_grad && !is_floating(node.dtype))
+  if (node.requires_grad && !is_floating(node.dtype)) {
     throw Fault(Rule::device, "only a floating tensor can require grad");
+  }
   return Value::at(call.tape().push(std::move(node)));
 }
 
@@ -161,19 +164,22 @@ Value grad(const Call& call) {
   }
   Leaf* leaf = leaf_behind(call.scope(), x);
   const Id found = tape.backpropagate({leaf == nullptr ? std::pair(y, seed) : tape.root(y, seed)}, x)[x];
-  if (found == none)
+  if (found == none) {
     throw Fault(Rule::exception,
                 "no path of gradients leads from one tensor to the other, so PyTorch raises");
-  if (leaf != nullptr)
+  }
+  if (leaf != nullptr) {
     leaf->produced = tape.accumulate(leaf->produced, tape.as_gradient_of(leaf->node, found));
+  }
   return Value::at(tape.as_gradient_of(x, found));
 }
 
 Value to(const Call& call) {
   Tape& tape = call.tape();
   const auto dtype = dtype_named(call["target"].text);
-  if (dtype == Dtype::boolean && tape[call.tensor()].dtype != dtype)
+  if (dtype == Dtype::boolean && tape[call.tensor()].dtype != dtype) {
     return operate(tape, "!=", {Value::at(call.tensor()), Value::of(0)});
+  }
   if (dtype) return Value::at(convert(tape, call.tensor(), *dtype));
   Node node = tape.derived(op::Reshape{}, call.tensor());
   node.device = as_device(call["target"]);
@@ -283,8 +289,9 @@ Id convert(Tape& tape, Id x, Dtype dtype) {
 }
 
 Id one_hot(Tape& tape, Id ids, const Dim& classes) {
-  if (tape[ids].dtype != Dtype::integer)
+  if (tape[ids].dtype != Dtype::integer) {
     throw Fault(Rule::device, fmt::format("ids are int, not {}", name(tape[ids].dtype)));
+  }
   const Id column = unsqueeze(tape, ids, count(tape.shape(ids)));
   return tape.apply({op::Apply::is_zero, "=="},
                     tape.subtract(column, positions(tape, classes, tape[ids].device)));

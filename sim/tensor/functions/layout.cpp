@@ -134,8 +134,9 @@ Id join(Tape& tape, const std::vector<Id>& parts, Id dim) {
 
 std::vector<Id> parts_of(const Call& call) {
   std::vector<Id> parts;
-  for (const Value& item : as_list(call["list"], "'list'"))
+  for (const Value& item : as_list(call["list"], "'list'")) {
     parts.push_back(as_tensor(call.tape(), item, "a part"));
+  }
   if (parts.empty()) throw Fault(Rule::shape, "there is nothing to join");
   return parts;
 }
@@ -153,8 +154,9 @@ Value stack(const Call& call) {
   Tape& tape = call.tape();
   std::vector<Id> parts = parts_of(call);
   const Value position = call.has("position") ? call["position"] : Value::of(0);
-  for (Id& part : parts)
+  for (Id& part : parts) {
     part = unsqueeze(tape, part, as_dim(tape, position, Shape(tape.shape(part).size() + 1)));
+  }
   return Value::at(join(tape, parts, as_dim(tape, position, tape.shape(parts[0]))));
 }
 
@@ -166,8 +168,9 @@ Value pad(const Call& call) {
   const Size before = call.number("before");
   const Size after = call.number("after");
   for (const Size& zeros : {before, after}) {
-    if (!sizes.require_whole(zeros))
+    if (!sizes.require_whole(zeros)) {
       throw Fault(Rule::shape, fmt::format("this pads with {} zeros", sizes.text_and_value(zeros)));
+    }
   }
   const Size length = tape.shape(x)[dim].extent;
   return Value::at(tape.put(x, dim, {{before, length}}, sizes.add(sizes.add(length, before), after)));
@@ -211,10 +214,12 @@ Value index_select(const Call& call) {
     return Value::at(tape.take(x, dim, std::move(runs)));
   }
   const Id index = call.tensor("index");
-  if (tape.shape(index).size() != 1)
+  if (tape.shape(index).size() != 1) {
     throw Fault(Rule::shape, "an index has one dimension, and this is " + tape.shape_text(index));
-  if (tape[index].dtype != Dtype::integer)
+  }
+  if (tape[index].dtype != Dtype::integer) {
     throw Fault(Rule::device, fmt::format("an index is int, not {}", name(tape[index].dtype)));
+  }
   tape.require_same_device(x, index);
   runs = call["index"].runs;
   return Value::at(runs.empty() ? select_by_tensor(tape, x, dim, index) : tape.take(x, dim, std::move(runs)));

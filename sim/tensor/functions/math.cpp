@@ -76,8 +76,9 @@ Value reduction(const Call& call) {
   std::vector<Id> dims = call.has("dim") ? std::vector<Id>() : iota(tape.shape(x).size());
   for (const Value& item : call["dim"].items) dims.push_back(as_dim(tape, item, tape.shape(x)));
   if (call.has("dim") && call["dim"].kind != Value::list) dims = {call.dim(x)};
-  if (std::set(dims.begin(), dims.end()).size() < dims.size())
+  if (std::set(dims.begin(), dims.end()).size() < dims.size()) {
     throw InvalidInput("a dimension is named twice");
+  }
 
   const Move::Reduction which = reduction_named(call.name()).value_or(Move::sum);
   Id result = x;

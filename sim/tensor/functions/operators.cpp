@@ -37,8 +37,9 @@ std::optional<Value> on_numbers(Sizes& sizes, std::string_view symbol, const Val
   const std::string_view either = left.name.empty() ? right.name : left.name;
   const std::string_view name =
       left.name.empty() || right.name.empty() || left.name == right.name ? either : "";
-  if (b.is_zero() && (symbol.starts_with('/') || symbol == "%"))
+  if (b.is_zero() && (symbol.starts_with('/') || symbol == "%")) {
     throw Fault(Rule::exception, "this divides by zero");
+  }
   if (symbol == "+") return Value::of(sizes.add(a, b), name);
   if (symbol == "-") return Value::of(sizes.subtract(a, b), name);
   if (symbol == "*") return Value::of(a * b, name);
@@ -106,14 +107,16 @@ std::vector<Run> shifted_runs(Sizes& sizes, std::string_view symbol, const Value
   const bool number_last = right.kind == Value::number;
   if (symbol == "+" ? !number_last && left.kind != Value::number : symbol != "-" || !number_last) return {};
   std::vector<Run> runs = number_last ? left.runs : right.runs;
-  for (Run& run : runs)
+  for (Run& run : runs) {
     run.start = sizes.add(run.start, number_last ? right.size * (symbol == "-" ? -1 : 1) : left.size);
+  }
   return runs;
 }
 
 Value on_one(Tape& tape, std::string_view symbol, const Value& operand) {
-  if (symbol == "-" && operand.kind == Value::number)
+  if (symbol == "-" && operand.kind == Value::number) {
     return {.kind = Value::number, .size = operand.size * -1, .is_float = operand.is_float};
+  }
   const Id x = as_tensor(tape, operand, "the operand");
   if (symbol == "-") return Value::at(tape.scale(x, -1));
   if (tape[x].dtype != Dtype::boolean) throw InvalidInput("'~' takes a mask");
@@ -139,8 +142,9 @@ Value operate(Tape& tape, std::string_view symbol, const std::vector<Value>& ope
     }
   }
   if (left.kind == Value::word && right.kind == Value::word && (symbol == "==" || symbol == "!=")) {
-    if (left.text.empty() != right.text.empty())
+    if (left.text.empty() != right.text.empty()) {
       throw Fault(Rule::undecided, "the rank's device may be any", R"(name it, as in `device "cuda"`)");
+    }
     return Value::truth((left.text == right.text) == (symbol == "=="));
   }
   const Id a = as_tensor(tape, left, "an operand");
@@ -149,8 +153,9 @@ Value operate(Tape& tape, std::string_view symbol, const std::vector<Value>& ope
     result.runs = shifted_runs(tape.sizes(), symbol, left, right);
     return result;
   }
-  if (right.kind == Value::tensor)
+  if (right.kind == Value::tensor) {
     return Value::at(exponential(tape, tape.multiply(right.node, tape.apply({Apply::log, "log"}, a))));
+  }
   return Value::at(power(tape, a, tape.sizes().fix(as_number(right, "an exponent"))));
 }
 

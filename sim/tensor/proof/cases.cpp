@@ -93,8 +93,9 @@ std::string Assignments::describe(const Block& block) const {
     clauses.push_back(fmt::format("{} holds on {} {} {}", block.cite(holds.term),
                                   text(header_.sizes, holds.axes), ranks.size() == 1 ? "rank" : "ranks",
                                   enumerate(ranks, "and")));
-    if (!flags_.on_all_replicas && splits_replicas(i))
+    if (!flags_.on_all_replicas && splits_replicas(i)) {
       clauses.back() += fmt::format(" of {} rank 0 alone", text(header_.sizes, flags_.replicas[i]));
+    }
   }
   return enumerate(clauses, "and");
 }

@@ -92,8 +92,9 @@ class Evaluation::Rank {
     Shared& whole = all_.symbols_[{symbols.name, product(extents_)}];
     if (!whole) {
       Cells cells(product(extents_));
-      for (std::size_t i = 0; i < cells.size(); ++i)
+      for (std::size_t i = 0; i < cells.size(); ++i) {
         cells[i] = known_ ? sample_id(name.element(i)) : name.element(i);
+      }
       whole = share(std::move(cells));
     }
     if (symbols.partial.empty()) return whole;
@@ -138,16 +139,18 @@ class Evaluation::Rank {
   Shared run(const op::Apply& function) {
     const bool has_pole = function.kind == op::Apply::singular || function.kind == op::Apply::log ||
                           function.kind == op::Apply::reciprocal;
-    if (has_pole && !all_.singularity_ && std::ranges::any_of(x(), &Field::is_zero))
+    if (has_pole && !all_.singularity_ && std::ranges::any_of(x(), &Field::is_zero)) {
       all_.singularity_ = {rank_, id_};
+    }
     known_ = known_ && function.kind >= op::Apply::square;
     const Field symbol = Field::symbol(function.name);
     Cells cells = x();
     for (Field& cell : cells) {
       const Field argument = std::exchange(cell, apply(function, symbol, cell, known_));
       if (function.kind == op::Apply::sqrt) all_.radicands_[cell] = argument;
-      if (function.kind == op::Apply::square && all_.radicands_.contains(argument))
+      if (function.kind == op::Apply::square && all_.radicands_.contains(argument)) {
         cell = all_.radicands_[argument];
+      }
     }
     return share(std::move(cells));
   }
@@ -203,8 +206,9 @@ class Evaluation::Rank {
     for (std::size_t i = 0; i < along.outer * along.inner; ++i) {
       const Cells line = along.line(x(), i);
       const std::multiset<Field> all(line.begin(), line.end());
-      for (std::size_t j = 0; j < line.size(); ++j)
+      for (std::size_t j = 0; j < line.size(); ++j) {
         cells[along.at(i, j)] = Field(static_cast<std::int64_t>(all.count(line[j])));
+      }
     }
     return share(std::move(cells));
   }
@@ -316,8 +320,9 @@ std::vector<Shared> perform(const Move& move, std::vector<Shared> inputs, const 
   std::vector<Shared> results(inputs.size(), common);
   for (const Id i : ids(count(results))) {
     Extents part = extents;
-    if (move.kind == Move::reduce_scatter)
+    if (move.kind == Move::reduce_scatter) {
       results[i] = share(part_of(*common, part, move.dim, i, results.size()));
+    }
     if (move.kind == Move::all_to_all) results[i] = share(gather(move, inputs, extents, i));
     if (move.kind == Move::reduce && i != peer) results[i] = share(Cells(common->size()));
   }

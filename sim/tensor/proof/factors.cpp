@@ -38,8 +38,9 @@ class Factors {
     if (given == 1) {
       // A factor of one element, such as b = 1, still lies on one side.
       int dims = 0;
-      for (const Id symbol : sizes_.free_in(ratio))
+      for (const Id symbol : sizes_.free_in(ratio)) {
         dims += sizes_.symbols()[symbol].kind == Symbol::dim ? ratio.powers[symbol] : 0;
+      }
       result = 0 <=> dims;
     }
     if (std::is_eq(result)) {
@@ -75,8 +76,9 @@ class Factors {
     std::optional<std::vector<Cuts>>& known = cuts_[id];
     if (known) return *known;
     Id source = id;
-    while (std::holds_alternative<op::Reshape>(trace_.nodes[source].operation))
+    while (std::holds_alternative<op::Reshape>(trace_.nodes[source].operation)) {
       source = trace_.nodes[source].args[0];
+    }
     const Shape& from = trace_.nodes[source].shape;
     const Shape& to = trace_.nodes[id].shape;
     const std::vector<Cuts> cuts = cuts_[source].value_or(std::vector<Cuts>());
@@ -154,8 +156,9 @@ class Factors {
     for (const Id side : ids(count(node.args))) {
       const Id arg = node.args[side];
       for (const Id i : ids(count(labels.in.at(side)))) {
-        for (const Size& cut : of(arg)[i])
+        for (const Size& cut : of(arg)[i]) {
           add(by_label[labels.in.at(side)[i]], trace_.nodes[arg].shape[i].extent, cut);
+        }
       }
     }
     cuts.clear();
@@ -194,8 +197,9 @@ void protect_positions(const Trace& trace, const Trace& reference, Sizes& sizes)
   std::set<Id> counted;
   const std::set<Size> shared = position_ranges(reference);
   for (const Size& range : position_ranges(trace)) {
-    if (!shared.contains(range))
+    if (!shared.contains(range)) {
       std::ranges::copy(sizes.free_in(range), std::inserter(counted, counted.end()));
+    }
   }
   const auto any_symbol = [&](const Dim& dim, auto test) {
     return std::ranges::any_of(sizes.free_in(dim.extent), test);
@@ -205,8 +209,9 @@ void protect_positions(const Trace& trace, const Trace& reference, Sizes& sizes)
   const auto protect = [&](const Shape& shape, const Shape& other) {
     for (std::size_t i = 0; i + 1 < shape.size(); ++i) {
       const bool regrouped = std::ranges::count(other, shape[i].extent, &Dim::extent) == 0;
-      if (regrouped && any_symbol(shape[i], is_counted) && !any_symbol(shape[i + 1], is_dim))
+      if (regrouped && any_symbol(shape[i], is_counted) && !any_symbol(shape[i + 1], is_dim)) {
         sizes.fix(shape[i].extent);
+      }
     }
   };
   for (const Node& node : trace.nodes) {

@@ -36,8 +36,9 @@ std::vector<Loop> loops_of(const op::Contract& labels, const std::map<Id, std::s
 bool step_on(std::span<Loop> loops, std::array<std::size_t, 3>& offsets) {
   for (Loop& loop : std::views::reverse(loops)) {
     const bool carries = ++loop.at == loop.extent;
-    for (const Id side : ids(3))
+    for (const Id side : ids(3)) {
       offsets[side] += loop.strides[side] - (carries ? loop.extent * loop.strides[side] : 0);
+    }
     if (!carries) return true;
     loop.at = 0;
   }

@@ -30,8 +30,9 @@ class Matcher {
     for (const Id rank : ids(count(calls_))) {
       if (!found_.fault && !finished(rank)) explain_hang(rank);
     }
-    if (found_.fault && crossed_in_backward_)
+    if (found_.fault && crossed_in_backward_) {
       found_.fault->details.push_back("Before that, " + *crossed_in_backward_ + ".");
+    }
     return std::move(found_);
   }
 
@@ -76,8 +77,9 @@ class Matcher {
     if (!input.is_number && !input.device.empty()) text += " on " + input.device;
     if (move.splits() || move.joins()) text += fmt::format(", dimension {}", move.dim);
     if (move.kind == Move::all_to_all) text += fmt::format(" to {}", move.joined);
-    if (move.kind >= Move::broadcast)
+    if (move.kind >= Move::broadcast) {
       text += fmt::format(", {} {}", move.kind == Move::shift ? "by" : "root", move.peer);
+    }
     return text;
   }
 
@@ -96,8 +98,9 @@ class Matcher {
     } else if (origin_of(at(a)) != origin_of(at(b))) {
       const std::string message = pairing() + ", which mixes unrelated tensors";
       if (!found_.crossed) found_.crossed = finding(a, message);
-      if (!crossed_in_backward_ && at(a).in_backward && partner_of(a, b.rank) != partner_of(b, b.rank))
+      if (!crossed_in_backward_ && at(a).in_backward && partner_of(a, b.rank) != partner_of(b, b.rank)) {
         crossed_in_backward_ = message;
+      }
     } else if (at(a).requires_grad != at(b).requires_grad && !found_.warning) {
       const auto [with, without] = at(a).requires_grad ? std::pair(a, b) : std::pair(b, a);
       found_.warning = finding(a, fmt::format("this requires grad on {}, but not on {}",
@@ -135,9 +138,10 @@ class Matcher {
   std::string excuse(Member call, Id rank) const {
     const Node* forward = partner_of(call, rank);
     const Id line = traces_.block.terms[(forward == nullptr ? at(call) : *forward).term].place.line;
-    if (forward == nullptr)
+    if (forward == nullptr) {
       return fmt::format("it does not run line {}{}", line,
                          at(call).exchange()->repeat > 0 ? " as often" : "");
+    }
     const auto is_its_backward = [&](Id node) {
       return origin_of(at({rank, node})) == std::pair(call_of(*forward), true);
     };

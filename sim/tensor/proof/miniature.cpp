@@ -87,8 +87,9 @@ Field Miniature::value(const Size& size) const {
   const Size resolved = sizes_.resolve(size);
   Field product(resolved.coefficient);
   for (const Id i : ids(count(values_))) {
-    for (int n = 0; n < std::abs(resolved.powers[i]); ++n)
+    for (int n = 0; n < std::abs(resolved.powers[i]); ++n) {
       product = product * (resolved.powers[i] > 0 ? values_[i] : inverses_[i]);
+    }
   }
   return product;
 }

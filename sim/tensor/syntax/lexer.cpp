@@ -32,8 +32,9 @@ class Lexer {
       ++number_;
       read_line();
     }
-    if (!open_.empty())
+    if (!open_.empty()) {
       block_.refuse(open_.back().place, fmt::format("this {} is never closed", quote(open_.back().text)));
+    }
     at_ = line_.size();
     for (; indents_.size() > 1; indents_.pop_back()) add(Token::dedent, 0);
     add(Token::end, 0);

@@ -320,10 +320,11 @@ class Parser {
 
 Block parse_block(std::string_view text, std::string file) {
   limits::block_bytes.check(text.size(), file);
-  if (!is_block(text))
+  if (!is_block(text)) {
     throw InvalidInput(
         "this is no block: one is UTF-8 text that starts with a declaration, such as `mesh tp = 2`", file,
         {1});
+  }
   Block block{std::move(file), std::string(without_mark(text))};
   if (text.find('\n') == std::string_view::npos) std::ranges::replace(block.text, '\r', '\n');
   Parser(block).run();

@@ -31,8 +31,9 @@ Id Tape::pull_back(const Node& node, Id self, Id which, Id gradient) {
   if (const auto* taken = std::get_if<op::Take>(&node.operation)) {
     return put(gradient, taken->dim, taken->runs, shape(x)[taken->dim].extent);
   }
-  if (const auto* placed = std::get_if<op::Put>(&node.operation))
+  if (const auto* placed = std::get_if<op::Put>(&node.operation)) {
     return take(gradient, placed->dim, placed->runs);
+  }
   if (const auto* extreme = std::get_if<op::Extreme>(&node.operation)) {
     // The share of each element. As a quotient, it obeys the chain rule through a maximum of maxima.
     const op::Apply weight{op::Apply::unknown, "the weight in an extreme"};

@@ -119,8 +119,9 @@ class HeaderReader {
     for (const Id mark : tensor.marks) add_mark(spec, tensor.role, mark);
     Axes used = spec.partial;
     for (const Cut& cut : spec.cuts) used.insert(used.end(), cut.axes.begin(), cut.axes.end());
-    if (std::set(used.begin(), used.end()).size() < used.size())
+    if (std::set(used.begin(), used.end()).size() < used.size()) {
       throw InvalidInput("an axis places this tensor twice");
+    }
     return spec;
   }
 
@@ -150,8 +151,9 @@ class HeaderReader {
   /// expect them that much larger.
   void follow_averaging() {
     if (setting_.next.first != nullptr ||
-        std::ranges::count(block_.statements, Statement::loss, &Statement::kind) == 0)
+        std::ranges::count(block_.statements, Statement::loss, &Statement::kind) == 0) {
       return;
+    }
     std::set<Id> averaged;
     if (setting_.scale_grads) averaged.insert(header_.microbatches);
     for (const Spec& spec : header_.specs) {

@@ -79,8 +79,9 @@ class Interpreter {
         case Statement::loss: loss(statement.value); break;
         case Statement::backward:
           tape_.at(statement.value);
-          if (tape_.trace().roots.empty() && world_.one_device)
+          if (tape_.trace().roots.empty() && world_.one_device) {
             throw InvalidInput("there is nothing to start from; state `loss y` or an output first");
+          }
           backward();
           break;
         default: assign(statement.target, scope_.evaluate(statement.value));

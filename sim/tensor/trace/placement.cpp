@@ -55,8 +55,9 @@ std::vector<Run> runs_of(Tape& tape, const Dim& dim, const Cut& cut, std::int64_
   for (const Size& sequence : cut.zigzag) {
     const Size length = sequence.is_zero() ? dim.extent : sequence;
     const Size chunk = tape.part({length}, members * 2);
-    for (const std::int64_t i : {position, last - position})
+    for (const std::int64_t i : {position, last - position}) {
       runs.push_back({sizes.add(start, chunk * i), chunk});
+    }
     start = sizes.add(start, length);
   }
   if (sizes.equate(start, dim.extent)) return runs;

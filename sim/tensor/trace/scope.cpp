@@ -195,8 +195,9 @@ Size as_number(const Value& value, std::string_view what) {
 
 std::int64_t as_integer(Tape& tape, const Value& value, std::string_view what) {
   const Rational given = tape.sizes().fix(as_number(value, what));
-  if (!given.is_whole())
+  if (!given.is_whole()) {
     throw Fault(Rule::shape, fmt::format("{} must be whole, and is {}", what, to_string(given)));
+  }
   return given.numerator();
 }
 
@@ -246,8 +247,9 @@ Id as_dim(Tape& tape, const Value& value, const Shape& shape) {
              return ratio.powers[id] != 0 && is_dim(id);
            });
   };
-  if (matches == 0 && std::ranges::count_if(shape, could_be) == 1)
+  if (matches == 0 && std::ranges::count_if(shape, could_be) == 1) {
     return static_cast<Id>(std::ranges::find_if(shape, could_be) - shape.begin());
+  }
   throw InvalidInput(fmt::format("{} dimension of {} is named {}; give its position",
                                  matches == 0 ? "no" : "more than one", text(tape.sizes(), shape),
                                  value.name));

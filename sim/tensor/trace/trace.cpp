@@ -44,8 +44,9 @@ std::vector<bool> Trace::ancestors(const std::vector<Id>& of) const {
 std::set<Size> position_ranges(const Trace& trace) {
   std::set<Size> ranges;
   for (const Node& node : trace.nodes) {
-    if (std::holds_alternative<op::Arange>(node.operation) && !node.shape[0].extent.is_zero())
+    if (std::holds_alternative<op::Arange>(node.operation) && !node.shape[0].extent.is_zero()) {
       ranges.insert(node.shape[0].extent);
+    }
   }
   return ranges;
 }

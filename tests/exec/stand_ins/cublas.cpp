@@ -78,8 +78,9 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t a_operation
                         const std::size_t row = i % size(m);
                         const std::size_t column = i / size(m);
                         float sum = 0;
-                        for (std::size_t j = 0; j < size(k); ++j)
+                        for (std::size_t j = 0; j < size(k); ++j) {
                           sum += left.at(row, j) * right.at(j, column);
+                        }
                         stand_in::store(c, row + (column * out.leading), width,
                                         (times * sum) + (keep == 0 ? 0 : keep * out.at(row, column)));
                       }

@@ -193,8 +193,9 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   require_device();
-  if (const auto moment = event->snapshot(); moment.valid())
+  if (const auto moment = event->snapshot(); moment.valid()) {
     stand_in::enqueue(stream, [moment] { moment.wait(); });
+  }
   return cudaSuccess;
 }
 

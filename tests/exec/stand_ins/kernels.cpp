@@ -31,8 +31,9 @@ void run_rows(const Call& call, void* memory) {
 cudaError_t launch_kernel(const Call& call, Dtype dtype, void* memory, cudaStream_t stream) {
   stand_in::require_device_memory(memory, call.out * bytes_of(dtype));
   stand_in::enqueue(stream, [=] {
-    if (call.kind == Call::hold)
+    if (call.kind == Call::hold) {
       return std::this_thread::sleep_for(std::chrono::duration<double>(call.alpha));
+    }
     (dtype == Dtype::bf16 ? run_rows<Bfloat> : run_rows<float>)(call, memory);
   });
   return cudaSuccess;

@@ -54,16 +54,18 @@ struct Lines {
   /// Side by side, but in order for one peer and direction.
   void perform_all(const std::vector<Transfer>& transfers) {
     std::map<std::pair<int, bool>, std::vector<Transfer>> queues;
-    for (const Transfer& transfer : transfers)
+    for (const Transfer& transfer : transfers) {
       queues[{transfer.peer, transfer.from != nullptr}].push_back(transfer);
+    }
     std::vector<std::jthread> threads;
     threads.reserve(queues.size());
     for (const auto& queue : queues) {
       threads.emplace_back([&] {
         for (const Transfer& transfer : queue.second) {
           if (const ncclResult_t result = error == ncclSuccess ? perform(transfer) : ncclSuccess;
-              result != ncclSuccess)
+              result != ncclSuccess) {
             error = result;
+          }
         }
       });
     }
@@ -151,8 +153,9 @@ ncclResult_t collective(const void* in, std::size_t in_count, void* out, std::si
       const auto [source, index] = pick(i);
       float sum = 0;
       for (int rank = 0; rank < lines->size; ++rank) {
-        if (source < 0 || source == rank)
+        if (source < 0 || source == rank) {
           sum += stand_in::load(all[static_cast<std::size_t>(rank)].data(), index, width);
+        }
       }
       stand_in::store(out, i, width, sum);
     }
@@ -198,8 +201,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   *state = ncclInProgress;
   if (comm->connecting.valid()) {
-    if (comm->connecting.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready)
+    if (comm->connecting.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready) {
       comm->connecting.get();
+    }
   } else if (comm->deferred) {
     std::exchange(comm->deferred, {})();
   } else {

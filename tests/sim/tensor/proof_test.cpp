@@ -13,8 +13,9 @@ using Conditions = std::vector<std::string>;
 TEST_CASE("fingerprints are exact, and give small fractions back") {
   using tensor::Field;
   using tensor::Rational;
-  for (const Rational value : {Rational(0), Rational(-7, 3), Rational(1, 4'194'304)})
+  for (const Rational value : {Rational(0), Rational(-7, 3), Rational(1, 4'194'304)}) {
     CHECK(Field(value).as_rational() == value);
+  }
   const Field x = Field::symbol("x");
   CHECK((x + Field(1)) * (x - Field(1)) == (x * x) - Field(1));
   CHECK(x / x == Field(1));
@@ -264,8 +265,9 @@ TEST_CASE("a block that cannot be read is refused at the place of the cause") {
 
 TEST_CASE("a byte order mark, CRLF and tabs change nothing") {
   std::string text = "\xEF\xBB\xBF";
-  for (const char c : edited(example("faults/cp-filler.fixed"), "cp = 2", "cp\t=\t2"))
+  for (const char c : edited(example("faults/cp-filler.fixed"), "cp = 2", "cp\t=\t2")) {
     text += c == '\n' ? "\r\n" : std::string(1, c);
+  }
   CHECK(checked(text).coverage.assignments == 3);
 }
 

@@ -109,8 +109,9 @@ TEST_CASE("messages get types, and collectives run with the half of backward tha
   CHECK(order ==
         "all_gather reduce_scatter F all_gather reduce_scatter I all_reduce W reduce_grad all_reduce "
         "all_reduce ");
-  for (const Message& message : program.messages)
+  for (const Message& message : program.messages) {
     CHECK(to_string(program.tensors.at(message.tensor)) == "[4, 2, 16] float32");
+  }
 }
 
 TEST_CASE("a stage that trains is reduced once, after its last weight gradient") {
