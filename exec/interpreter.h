@@ -36,7 +36,7 @@ class Interpreter {
   /// One more, for the host's own use.
   Id spare_event() const { return event(*steps_.end(), ready); }
 
-  void issue(Id step);
+  void issue(Id id);
   void await(Id event);
   void await_all();
 

@@ -30,7 +30,7 @@ template <class T>
 T unpack(std::string_view& bytes) {
   T value{};
   if (bytes.size() < sizeof value) throw Failure("a message from another process is cut short");
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

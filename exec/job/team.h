@@ -33,15 +33,15 @@ class Team {
   void listen(Seconds longest);
 
   /// Each process gives a part, and all get what the leader makes of them.
-  std::string confer(std::string part, const Decide& decide);
+  std::string confer(std::string own, const Decide& decide);
 
   /// Afterwards `offset` takes this host's clock to the leader's. Returns the most that any may be off.
   double align_clocks();
   double offset() const { return offset_; }
 
-  /// Tells all of the ending, which may become a better explanation. The leader gets the others' reports, by
-  /// process, with nothing for one that does not answer.
-  std::vector<std::string> wind_up(Ending& ending, const std::string& report);
+  /// Tells all of the ending, which may get a better cause, and hands in a report. The leader gets the
+  /// others' reports, by process, with nothing for one that does not answer.
+  std::vector<std::string> wind_up(Ending& ending, const std::string& own);
 
   bool was_dismissed() const { return dismissed_; }
 

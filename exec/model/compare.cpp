@@ -55,7 +55,7 @@ class Judge {
 
   void outputs(const std::vector<Sample>& samples) {
     std::set<std::pair<Id, Id>> seen;
-    const double rows = static_cast<double>(network_.tokens * network_.mesh.dp * network_.microbatches);
+    const auto rows = static_cast<double>(network_.tokens * network_.mesh.dp * network_.microbatches);
     for (const Sample& sample : samples) {
       const Label& label = sample.label;
       if (label.kind != Label::output || !seen.emplace(label.mb, label.place).second) continue;

@@ -24,10 +24,10 @@ struct Part {
 struct Weight {
   enum Split : std::uint8_t { whole, by_rows, by_columns };
 
-  Id part;
-  std::size_t rows;
-  std::size_t columns;
-  Split split;
+  Id part = 0;
+  std::size_t rows = 0;
+  std::size_t columns = 0;
+  Split split = whole;
   Id expert = none;
 };
 

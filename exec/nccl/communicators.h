@@ -17,7 +17,7 @@ class Communicators {
 
   /// Makes a group's communicator, and uses each of its routes once on the stream. All members must, for all
   /// their groups in rising order.
-  void connect(Id group, cudaStream_t stream);
+  void connect(Id id, cudaStream_t stream);
   /// Once this returns, the launch is on the stream.
   void launch(Id group, const Exchange& exchange, cudaStream_t stream);
   /// Throws an error that has come up since.

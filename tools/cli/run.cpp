@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "schedules/io/output.h"
 #include "schedules/model/mesh.h"
 #include "sim/cost/cost_table.h"
@@ -43,7 +45,7 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
   if (runtime.buffered || runtime.ordered_launch || runtime.cold_start) {
     throw InvalidInput("of the runtime's modifiers, a run can only be `blocking`");
   }
-  if (!(run.timeout > 0 && run.timeout <= 1e6)) {
+  if (std::isnan(run.timeout) || run.timeout <= 0 || run.timeout > 1e6) {
     throw InvalidInput("--timeout takes seconds, above 0 and up to 1000000");
   }
   settings.on_abandoned = [](Id rank, std::string_view why) {

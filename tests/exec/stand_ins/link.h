@@ -19,13 +19,14 @@ class Address {
 
   int listen() const {
     const int door = socket(AF_UNIX, SOCK_STREAM, 0);
-    return bind(door, generic(), sizeof address_) == 0 && ::listen(door, SOMAXCONN) == 0 ? door : -1;
+    return door >= 0 && bind(door, generic(), sizeof address_) == 0 && ::listen(door, SOMAXCONN) == 0 ? door
+                                                                                                      : -1;
   }
 
   /// -1 if nobody listens yet.
   int call() const {
     const int line = socket(AF_UNIX, SOCK_STREAM, 0);
-    if (connect(line, generic(), sizeof address_) == 0) return line;
+    if (line < 0 || connect(line, generic(), sizeof address_) == 0) return line;
     close(line);
     return -1;
   }

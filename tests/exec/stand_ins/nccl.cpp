@@ -85,7 +85,7 @@ struct Lines {
 
   void connect(const std::string& id) {
     const int door = stand_in::Address(id + std::to_string(rank)).listen();
-    require(door >= 0, "a rank joins a communicator once");
+    if (door < 0) return require(false, "a rank joins a communicator once");
     for (int peer = 0; peer < size && error == ncclSuccess;) {
       const int line = stand_in::Address(id + std::to_string(peer)).call();
       if (line >= 0 && stand_in::write_all(line, &rank, sizeof rank)) out[peer++] = line;
