@@ -230,6 +230,7 @@ void Job::read_reports(const std::vector<std::string>& reports, Outcome& outcome
                        std::vector<Sample>& samples) const {
   outcome.spans.resize(wiring_.program().ranks.size());
   for (const Id process : ids(count(reports))) {
+    if (reports[process].empty()) outcome.silent.push_back(process);
     if (reports[process].empty() && outcome.cause == Ending::finished) {
       outcome.cause = Ending::lost;
       outcome.why = fmt::format("rank {} does not answer", process);

@@ -35,6 +35,7 @@ struct Outcome {
   /// By rank and step, in seconds on one clock, for the last iteration as far as it got. Empty for a rank
   /// that did not report.
   std::vector<std::vector<Span>> spans{};
+  std::vector<Id> silent{};  ///< The processes that did not.
   std::optional<Comparison> comparison{};
 };
 

@@ -23,6 +23,10 @@ Span overlap_of(const Timeline& timeline, std::span<const Id> steps) {
 Finding hang(const Outcome& outcome, const std::vector<Stuck>& stuck) {
   constexpr std::size_t most_lines = 24;
   Finding finding{.rule = Rule::run, .message = "the run hangs: " + outcome.why};
+  if (!outcome.silent.empty()) {
+    finding.details.push_back(
+        fmt::format("Rank {} does not answer, so its process may be stopped.", outcome.silent.front()));
+  }
   for (const Stuck& at : std::views::take(stuck, most_lines)) {
     finding.details.push_back(fmt::format("rank {}, {}: {} (step {})", at.rank, at.stream, at.name, at.step));
   }
