@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +54,12 @@ def measure(command: list[str], runs: int = 11) -> Usage:
     """The median time and the largest memory."""
     samples = [run_once(command) for _ in range(runs)]
     return Usage(statistics.median(s.seconds for s in samples), max(s.peak_bytes for s in samples))
+
+
+def in_turns(ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> tuple[float, float]:
+    """The pair of times with the median ratio. Taking turns gives both the same load on the machine."""
+    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[rounds // 2]
 
 
 def interleaved(pp: int, microbatches: int) -> list[str]:
@@ -118,8 +124,9 @@ def gradients() -> Iterator[Row]:
     job = "check --schedule combined --pp 16 --microbatches 128 --ep 64 --dp 128"
     sizes = "--block examples/blocks/moe.block --set experts=256 --set k=8 --set f=2048 --set tokens=524288"
     command = [PIPEVET, *job.split(), *sizes.split(), "--set"]
-    usual = measure([*command, "h=7168"]).seconds
-    wider = measure([*command, "h=114688"]).seconds
+    wider, usual = in_turns(
+        lambda: run_once([*command, "h=114688"]).seconds, lambda: run_once([*command, "h=7168"]).seconds, 11
+    )
     yield Row(
         "seconds to follow gradients on 2,048 ranks", f"{usual * 1000:.0f} ms", usual, 1, at_least=False
     )
@@ -133,23 +140,22 @@ def executed(backend: str, ranks: int, flags: str) -> dict[str, float]:
     return dict(json.loads(subprocess.check_output(command)))
 
 
-def running() -> Iterator[Row]:
+def running(backend: str) -> Iterator[Row]:
     """These are times on the clock, of a step alone."""
+    replay = executed(backend, 4, "--schedule interleaved --microbatches 8 --work replay --cost F=20,B=20")
+    step, simulated = replay["step_s"], replay["simulated_s"]
+    times = f"{step * 1000:.0f} ms against {simulated * 1000:.0f} ms"
+    off = 100 * abs(step / simulated - 1)
+    yield Row(f"a replay on {backend}: percent off the simulator", times, off, 3, at_least=False)
+
     peer = [sys.executable, "-B", str(Path(__file__).with_name("gloo_peer.py")), "32"]
-    theirs = float(subprocess.check_output(peer, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}))
-    for backend in ("cpu", "mpi"):
-        replay = executed(
-            backend, 4, "--schedule interleaved --microbatches 8 --work replay --cost F=20,B=20"
-        )
-        step, simulated = replay["step_s"], replay["simulated_s"]
-        times = f"{step * 1000:.0f} ms against {simulated * 1000:.0f} ms"
-        off = 100 * abs(step / simulated - 1)
-        yield Row(f"a replay on {backend}: percent off the simulator", times, off, 3, at_least=False)
-        ours = executed(backend, 2, "--schedule 1f1b --microbatches 32 --iterations 21")["step_s"]
-        times = f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms"
-        yield Row(
-            f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False
-        )
+    ours, theirs = in_turns(
+        lambda: executed(backend, 2, "--schedule 1f1b --microbatches 32 --iterations 21")["step_s"],
+        lambda: float(subprocess.check_output(peer, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})),
+        5,
+    )
+    times = f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms"
+    yield Row(f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False)
 
 
 def rows() -> Iterator[Row]:
@@ -159,7 +165,8 @@ def rows() -> Iterator[Row]:
     yield from reading()
     yield mesh()
     yield from gradients()
-    yield from running()
+    yield from running("cpu")
+    yield from running("mpi")
 
 
 def main() -> int:
