@@ -1,5 +1,5 @@
-# With CMAKE_UNITY_BUILD, the files of a folder are compiled as one. The sanitizers' build and clang-tidy
-# then read the standard headers once a folder, so names in one folder's unnamed namespaces must differ.
+# With CMAKE_UNITY_BUILD, which the scripts in tools/ set, the files of a folder are compiled as one. The
+# standard headers are then read once a folder, and names in one folder's unnamed namespaces must differ.
 function(pipevet_unite_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)

@@ -47,7 +47,7 @@ configure() {
   local folder=$1
   shift
   need_build_packages
-  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DPIPEVET_TESTS=ON \
+  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DPIPEVET_TESTS=ON -DCMAKE_UNITY_BUILD=ON \
     -DPIPEVET_STRICT="${PIPEVET_STRICT:-OFF}" "$@" >/dev/null
 }
 

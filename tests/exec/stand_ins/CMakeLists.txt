@@ -2,7 +2,7 @@
 function(add_stand_in source file)
   add_library(stand_in_${source} SHARED ${source}.cpp)
   set_target_properties(stand_in_${source} PROPERTIES
-    PREFIX "" SUFFIX "" OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
+    UNITY_BUILD OFF PREFIX "" SUFFIX "" OUTPUT_NAME ${file} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_ins)
   target_include_directories(stand_in_${source} PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(stand_in_${source} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
   target_link_libraries(stand_in_${source} PRIVATE Threads::Threads ${ARGN})
