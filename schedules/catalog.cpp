@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "schedules/limits.h"
@@ -18,34 +17,11 @@
 namespace pipevet {
 namespace {
 
-/// A family gives either a whole program, or an order that a lowering completes.
-struct Family {
-  std::string_view name;
-  Id chunks;  ///< The default of `vp`, where there is more than one rank.
-  std::span<const std::string_view> options;
-  std::vector<Refusal> (*refusals)(const Request&);
-  Program (*program)(const Request&);
-  Order (*order)(const Request&);
-};
-
-constexpr std::array families{
-    Family{"1f1b", 1, megatron::options, megatron::refusals, megatron::program, nullptr},
-    Family{"interleaved", 2, megatron::options, megatron::refusals, megatron::program, nullptr},
-    Family{"combined", 2, megatron::options, megatron::refusals, megatron::program, nullptr},
-    Family{"torch-interleaved", 2, {}, torch::interleaved_refusals, nullptr, torch::interleaved},
-};
-
-const Family& family_of(const Request& request) {
-  const auto* found = std::ranges::find(families, request.schedule, &Family::name);
-  if (found != families.end()) return *found;
-  throw InvalidInput(fmt::format("there is no schedule {}; choose {}", quote(request.schedule),
-                                 enumerate(schedule_names(), "or")));
-}
-
 Request with_defaults(Request request) {
   if (request.vp != 0) return request;
   const auto layout = request.text("layout");
-  request.vp = request.pp > 1 ? family_of(request).chunks : 1;
+  request.vp = family_named(request.schedule).chunks;
+  if (request.vp == 0) request.vp = request.pp > 1 ? 2 : 1;
   if (layout) request.vp = std::max<Id>(1, count(parse_layout(*layout)) / request.pp);
   return request;
 }
@@ -65,7 +41,7 @@ void check_options(const Request& request, std::string_view owner, std::span<con
 
 /// The request with its defaults, once it is known to be well formed.
 Request validated(const Request& given) {
-  check_options(given, given.schedule, family_of(given).options);
+  check_options(given, given.schedule, family_named(given.schedule).options);
   if (given.pp == 0 || given.microbatches == 0) throw InvalidInput("pp and microbatches start at 1");
   Request request = with_defaults(given);
   limits::pipeline_ranks.check(request.pp);
@@ -76,7 +52,12 @@ Request validated(const Request& given) {
 /// The request must have its defaults.
 std::vector<Refusal> refusals_of(const Request& request) {
   std::vector<Refusal> refusals = model_refusals(request, request.pp, request.pp * request.vp);
-  if (refusals.empty()) refusals = family_of(request).refusals(request);
+  const Family& family = family_named(request.schedule);
+  if (refusals.empty() && family.refusals != nullptr) refusals = family.refusals(request);
+  if (refusals.empty() && family.chunks != 0 && request.vp != family.chunks) {
+    refusals.push_back({fmt::format("{} has {} for each rank, not {}", family.name, plural(family.chunks, "stage"), request.vp),
+                        {{"vp", std::to_string(family.chunks)}}});
+  }
   return refusals;
 }
 
@@ -114,15 +95,18 @@ Finding explain(const Request& request, const Refusal& refusal) {
 }
 
 Schedule generate(const Family& family, const Request& request, Lowering lowering) {
-  if (family.order != nullptr) return lower(family.order(request), lowering);
+  if (family.order != nullptr) return lower(family.order(request), lowering_for(request, lowering));
   if (lowering == Lowering::ideal) return lower(passes_of(family.program(request)), lowering);
   return {.program = family.program(request)};
 }
+
+bool defers(const Request& request) { return request.flag("defer_pp_recv").value_or(false); }
 
 /// Only Megatron ties the embedding by default.
 void expand(Schedule& schedule, const Request& request, bool tied) {
   if (!schedule.program || !schedule.obstacle.empty()) return;
   Program& program = *schedule.program;
+  if (program.ideal && defers(request)) schedule.findings.push_back(nothing_to_defer());
   if (has_model(request)) program = expand_layers(program, model_of(request, program.stages, tied));
   for (const std::string_view key : model_options) {
     const std::string value = request.text(key).value_or("0");
@@ -136,11 +120,8 @@ void expand(Schedule& schedule, const Request& request, bool tied) {
 
 }  // namespace
 
-std::vector<std::string> schedule_names() {
-  std::vector<std::string> names;
-  names.reserve(families.size());
-  for (const Family& family : families) names.emplace_back(family.name);
-  return names;
+Lowering lowering_for(const Request& request, Lowering lowering) {
+  return lowering == Lowering::torch && defers(request) ? Lowering::torch_deferred : lowering;
 }
 
 bool is_refused(const Request& request) {
@@ -148,7 +129,7 @@ bool is_refused(const Request& request) {
 }
 
 Schedule build_schedule(const Request& request, Lowering lowering) {
-  const Family& family = family_of(request);
+  const Family& family = family_named(request.schedule);
   const Request full = validated(request);
   const std::vector<Refusal> refusals = refusals_of(full);
 
@@ -163,7 +144,7 @@ Schedule build_schedule(const Request& request, Lowering lowering) {
 }
 
 Schedule with_model(Schedule schedule, const Request& request) {
-  check_options(request, "a file", {});
+  check_options(request, "a file", torch::options);
   if (!schedule.program) return schedule;
   const Program& program = *schedule.program;
   if (has_model(request) && (program.has_layers() || program.width > 1 || program.stages == 0)) {

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "schedules/families.h"
 #include "schedules/request.h"
 #include "schedules/schedule.h"
 
 namespace pipevet {
 
-std::vector<std::string> schedule_names();
+/// The lowering, as the request's options change it.
+Lowering lowering_for(const Request& request, Lowering lowering);
 
 /// Whether the framework would reject the request.
 /// Throws InvalidInput for an unknown schedule or option, or a size past the limits.

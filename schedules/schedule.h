@@ -11,7 +11,11 @@
 namespace pipevet {
 
 /// How an order of passes becomes a program.
-enum class Lowering : std::uint8_t { torch, ideal };
+enum class Lowering : std::uint8_t {
+  torch,
+  torch_deferred,  ///< With `defer_pp_recv`.
+  ideal,
+};
 
 /// What a file or a built-in schedule amounts to: a program, and what was noticed on the way to it.
 struct Schedule {

@@ -88,6 +88,9 @@ Schedule parse_schedule(std::string text, const std::string& file, Lowering lowe
     }
     schedule = lower(read_csv(text, file, noticed), lowering);
   }
+  if (lowering == Lowering::torch_deferred && schedule.program && !schedule.program->from_cells) {
+    noticed.push_back(nothing_to_defer());
+  }
   if (lowering == Lowering::ideal && schedule.program && !schedule.program->ideal) {
     noticed.push_back(
         {.rule = Rule::ignored_input,

@@ -103,11 +103,14 @@ Schedule lower(Order order, Lowering lowering) {
   if (lowered && complete) {
     drop_peerless(order, placement, schedule);
     check_reduces(order, schedule);
+    if (lowering == Lowering::torch_deferred) schedule.findings.push_back(nothing_to_defer());
   } else if (lowered) {
     add_bookkeeping(order);
     if (const auto stalled = add_messages(order, placement)) {
       schedule.obstacle = fmt::format("PyTorch's lowering stalls at {}", to_string(*stalled));
       lowered = false;
+    } else if (lowering == Lowering::torch_deferred) {
+      defer_receives(order, placement);
     }
   }
   schedule.program = lowered ? torch_program(order, placement) : ideal_program(order);

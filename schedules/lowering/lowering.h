@@ -24,6 +24,11 @@ void add_bookkeeping(Order& order);
 /// returns the action that the lowest stalled rank is at.
 std::optional<Action> add_messages(Order& order, const std::vector<Id>& placement);
 
+/// Moves the receives of a sweep as `defer_pp_recv` does.
+void defer_receives(Order& order, const std::vector<Id>& placement);
+/// The warning for that option where no sweep is made.
+Finding nothing_to_defer();
+
 /// The steps that PyTorch's runtime issues for rows with sends and receives, all of which have a peer.
 Program torch_program(const Order& order, const std::vector<Id>& placement);
 
@@ -34,6 +39,20 @@ Program ideal_program(const Order& order);
 inline Id partner_stage(const Action& message) {
   const bool later = message.kind == Action::SEND_F || message.kind == Action::RECV_B;
   return later ? Id{message.stage} + 1 : Id{message.stage} - 1;
+}
+
+/// The send that a receive is meant to meet.
+inline Action partner_of(const Action& receive) {
+  const Action::Kind kind = receive.kind == Action::RECV_F ? Action::SEND_F : Action::SEND_B;
+  return Action::of(kind, partner_stage(receive), receive.mb);
+}
+
+/// The messages that would bring an F, B or I its input, and take its result away.
+inline Action receive_of(const Action& pass) {
+  return Action::of(pass.kind == Action::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
+}
+inline Action send_of(const Action& pass) {
+  return Action::of(pass.kind == Action::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb, pass.column);
 }
 
 }  // namespace pipevet

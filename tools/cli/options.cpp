@@ -81,7 +81,8 @@ Subject lone_block(Options options, const Source& source) {
 Schedule schedule_of(const Options& options, Source source) {
   const Sweep asked = options.sweep();
   if (options.file.empty()) return build_schedule(asked.base, asked.lowering);
-  return with_model(parse_schedule(std::move(source.text), source.file, asked.lowering), asked.base);
+  const Lowering lowering = lowering_for(asked.base, asked.lowering);
+  return with_model(parse_schedule(std::move(source.text), source.file, lowering), asked.base);
 }
 
 Subject with_blocks(Options options, Source source) {
