@@ -12,7 +12,6 @@
 #include "schedules/model/layout.h"
 #include "schedules/model/mesh.h"
 #include "schedules/text.h"
-#include "schedules/torch/torch.h"
 
 namespace pipevet {
 namespace {
@@ -55,7 +54,8 @@ std::vector<Refusal> refusals_of(const Request& request) {
   const Family& family = family_named(request.schedule);
   if (refusals.empty() && family.refusals != nullptr) refusals = family.refusals(request);
   if (refusals.empty() && family.chunks != 0 && request.vp != family.chunks) {
-    refusals.push_back({fmt::format("{} has {} for each rank, not {}", family.name, plural(family.chunks, "stage"), request.vp),
+    refusals.push_back({fmt::format("{} has {} for each rank, not {}", family.name,
+                                    plural(family.chunks, "stage"), request.vp),
                         {{"vp", std::to_string(family.chunks)}}});
   }
   return refusals;
@@ -96,7 +96,7 @@ Finding explain(const Request& request, const Refusal& refusal) {
 
 Schedule generate(const Family& family, const Request& request, Lowering lowering) {
   if (family.order != nullptr) return lower(family.order(request), lowering_for(request, lowering));
-  if (lowering == Lowering::ideal) return lower(passes_of(family.program(request)), lowering);
+  if (lowering == Lowering::ideal) return lower(order_of(request), lowering);
   return {.program = family.program(request)};
 }
 
@@ -143,8 +143,14 @@ Schedule build_schedule(const Request& request, Lowering lowering) {
   return schedule;
 }
 
+Order order_of(const Request& request) {
+  const Family& family = family_named(request.schedule);
+  return family.order != nullptr ? family.order(validated(request))
+                                 : passes_of(family.program(validated(request)));
+}
+
 Schedule with_model(Schedule schedule, const Request& request) {
-  check_options(request, "a file", torch::options);
+  check_options(request, "a file", file_options());
   if (!schedule.program) return schedule;
   const Program& program = *schedule.program;
   if (has_model(request) && (program.has_layers() || program.width > 1 || program.stages == 0)) {

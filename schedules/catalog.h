@@ -17,6 +17,9 @@ bool is_refused(const Request& request);
 /// with the nearest settings that it accepts. Throws as is_refused does.
 Schedule build_schedule(const Request& request, Lowering lowering = Lowering::torch);
 
+/// The passes of a built-in schedule that is not refused.
+Order order_of(const Request& request);
+
 /// Gives a file's schedule the layers and the mesh that the request's options describe, if any.
 Schedule with_model(Schedule schedule, const Request& request);
 

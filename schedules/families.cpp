@@ -20,12 +20,18 @@ constexpr std::array built_in{
     Family{"1f1b", "Megatron-Core without interleaving", "", 1, megatron::options, megatron::refusals,
            megatron::program},
     Family{"interleaved", "Megatron-Core's interleaved 1F1B",
-           "pp >= 2, vp >= 2, and every group has at least pp microbatches", 0, megatron::options,
+           "pp >= 2; vp >= 2; every group of microbatches has at least pp", 0, megatron::options,
            megatron::refusals, megatron::program},
     Family{"combined", "Megatron-Core's interleaved 1F1B, with each steady forward fused with a backward",
-           "those of interleaved, or pp = vp = 1", 0, megatron::options, megatron::refusals, megatron::program},
+           "those of interleaved, or pp = vp = 1", 0, megatron::options, megatron::refusals,
+           megatron::program},
     Family{"torch-gpipe", "PyTorch's ScheduleGPipe", "", 1, {}, nullptr, torch::gpipe},
-    Family{"torch-1f1b", "PyTorch's Schedule1F1B", "microbatches >= pp", 1, {}, torch::one_f_one_b_refusals,
+    Family{"torch-1f1b",
+           "PyTorch's Schedule1F1B",
+           "microbatches >= pp",
+           1,
+           {},
+           torch::one_f_one_b_refusals,
            torch::one_f_one_b},
     Family{"torch-interleaved", "PyTorch's ScheduleInterleaved1F1B", equal_rounds, 0, torch::options,
            torch::interleaved_refusals, nullptr, torch::interleaved},
@@ -37,17 +43,23 @@ constexpr std::array built_in{
     Family{"torch-dualpipev", "PyTorch's ScheduleDualPipeV", twice_pp, 2, torch::options,
            deepseek::dualpipev_refusals, nullptr, deepseek::dualpipev_order},
     Family{"dualpipe", "DeepSeek's DualPipe, with each stage on two ranks",
-           "pp and microbatches are even, and microbatches >= 2 * pp", 1, deepseek::options,
+           "pp and microbatches are even; microbatches >= 2 * pp", 1, deepseek::options,
            deepseek::dualpipe_refusals, deepseek::dualpipe},
     Family{"dualpipev", "DeepSeek's DualPipeV", twice_pp, 2, deepseek::options, deepseek::dualpipev_refusals,
            deepseek::dualpipev},
-    Family{"zb1p", "Zero Bubble's ZB1P (ZB-H1), for PyTorch's runtime", "", 1, torch::options, nullptr, nullptr,
-           torch::interleaved_zero_bubble},
+    Family{"zb1p", "Zero Bubble's ZB1P (ZB-H1), for PyTorch's runtime", "", 1, torch::options, nullptr,
+           nullptr, torch::interleaved_zero_bubble},
 };
 
 }  // namespace
 
+std::string Family::all_limits() const {
+  if (chunks == 0) return std::string(limits);
+  return fmt::format("vp = {}{}{}", chunks, limits.empty() ? "" : "; ", limits);
+}
+
 std::span<const Family> all_families() { return built_in; }
+std::span<const std::string_view> file_options() { return torch::options; }
 
 std::vector<std::string> schedule_names() {
   std::vector<std::string> names;

@@ -20,10 +20,15 @@ struct Family {
   std::vector<Refusal> (*refusals)(const Request&) = nullptr;
   Program (*program)(const Request&) = nullptr;
   Order (*order)(const Request&) = nullptr;
+
+  /// With that on `vp`.
+  std::string all_limits() const;
 };
 
 std::span<const Family> all_families();
 std::vector<std::string> schedule_names();
+/// The options that go with a file.
+std::span<const std::string_view> file_options();
 /// Throws InvalidInput if there is none.
 const Family& family_named(std::string_view name);
 

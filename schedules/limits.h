@@ -38,6 +38,8 @@ inline constexpr Limit block_depth{100, "levels of nesting in a block"};
 inline constexpr Limit block_names{32, "named sizes in a block"};
 inline constexpr Limit block_steps{1'000'000, "operations in a block, over all its ranks"};
 inline constexpr Limit run_threads{16'384, "threads for --backend cpu, one for each rank, stream and queue"};
+inline constexpr Limit search_forwards{1'000'000, "forward passes in a search"};
+inline constexpr Limit search_chunks{64, "chunks on a rank in a search"};
 inline constexpr Limit sweep_cases{1'000'000, "settings in a sweep"};
 
 /// Checks the size of a pipeline's table of passes.

@@ -24,6 +24,8 @@ struct Schedule {
   /// If not empty, why the input has no faithful program. `program` is then a stand-in with the same
   /// passes, which serves to find the cause, and is neither timed nor written out.
   std::string obstacle{};
+  /// If not empty, what mends any hang or crossed message, so long as the passes are right.
+  std::string cure{};
 };
 
 }  // namespace pipevet

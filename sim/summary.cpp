@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/verify/verify.h"
+
 namespace pipevet {
 namespace {
 
@@ -137,6 +139,11 @@ Summary summarize(const Analysis& analysis) {
   summary.communication.hidden /= ranks;
   summary.communication.exposed /= ranks;
   return summary;
+}
+
+std::optional<Summary> summary_of(const Report& report) {
+  if (!report.analysis || !report.analysis->timeline.complete) return std::nullopt;
+  return summarize(*report.analysis);
 }
 
 }  // namespace pipevet

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sim/analysis.h"
 
 namespace pipevet {
+
+struct Report;
 
 /// A change in the number of activations that a rank holds.
 struct MemoryEvent {
@@ -46,5 +49,7 @@ struct Summary {
 };
 
 Summary summarize(const Analysis& analysis);
+/// Nothing if the program hangs, or there is none.
+std::optional<Summary> summary_of(const Report& report);
 
 }  // namespace pipevet

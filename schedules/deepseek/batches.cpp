@@ -41,7 +41,8 @@ class Batches {
   static Key key(const Action& message) { return {message.mb, message.stage, message.kind}; }
 
   bool is_skipped(const Action& action) const {
-    const bool forward = action.kind == Action::F || action.kind == Action::SEND_F || action.kind == Action::RECV_F;
+    const bool forward =
+        action.kind == Action::F || action.kind == Action::SEND_F || action.kind == Action::RECV_F;
     return program_.forward_only && !forward;
   }
   /// The rank at a message's other end, or `none` at the end of the pipeline.

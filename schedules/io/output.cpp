@@ -58,6 +58,12 @@ void Output::fail() const {
   throw InvalidInput("cannot write it: " + std::generic_category().message(errno), path_);
 }
 
+void check_writable(const std::string& path) {
+  // A pipe would end for its reader.
+  std::error_code ignored;
+  if (!fs::is_fifo(path, ignored)) const Output trial(path);
+}
+
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {

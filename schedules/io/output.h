@@ -57,6 +57,9 @@ class Output {
   fmt::memory_buffer buffer_;
 };
 
+/// Throws as an Output would, and leaves nothing behind. It is for before long work.
+void check_writable(const std::string& path);
+
 /// `text` as a JSON string, with its quotes.
 std::string json_string(std::string_view text);
 

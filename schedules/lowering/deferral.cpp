@@ -11,7 +11,9 @@ namespace {
 class Deferral {
  public:
   Deferral(const Order& order, const std::vector<Id>& placement)
-      : placement_(placement), stages_(order.stages), held_(std::size_t{2} * order.stages * order.microbatches) {}
+      : placement_(placement),
+        stages_(order.stages),
+        held_(std::size_t{2} * order.stages * order.microbatches) {}
 
   /// A receive waits until just before its pass, or before a send to its peer if that is a higher rank.
   Row deferred(const Row& row, Id rank) {

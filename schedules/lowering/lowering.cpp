@@ -111,6 +111,7 @@ Schedule lower(Order order, Lowering lowering) {
       lowered = false;
     } else if (lowering == Lowering::torch_deferred) {
       defer_receives(order, placement);
+      schedule.cure = "leave defer_pp_recv off: it moves receives and not their sends, which were in step";
     }
   }
   schedule.program = lowered ? torch_program(order, placement) : ideal_program(order);

@@ -52,7 +52,8 @@ inline Action receive_of(const Action& pass) {
   return Action::of(pass.kind == Action::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
 }
 inline Action send_of(const Action& pass) {
-  return Action::of(pass.kind == Action::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb, pass.column);
+  return Action::of(pass.kind == Action::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb,
+                    pass.column);
 }
 
 }  // namespace pipevet

@@ -28,7 +28,8 @@ class Stage {
   /// Posts the result of such a pass, and returns the launch.
   Id send(Op kind, Id out) { return out == none ? none : builder_.p2p(0, {true, out, target(kind)}); }
 
-  /// Waits for the input of such a pass, and returns it. A result for the same peer goes in one batch with it.
+  /// Waits for the input of such a pass, and returns it. A result for the same peer goes in one batch with
+  /// it.
   Id receive(Op kind, Id out = none) {
     const Id peer = target(kind == Op::F ? Op::B : Op::F);
     const Id in = buffer_for(peer);
@@ -105,8 +106,9 @@ Program one_f_one_b(const Request& request) {
 
 std::vector<Refusal> one_f_one_b_refusals(const Request& request) {
   if (request.microbatches >= request.pp) return {};
-  return {{fmt::format("PyTorch's Schedule1F1B needs at least as many microbatches as ranks, and {} is less than {}",
-                       request.microbatches, request.pp),
+  return {{fmt::format(
+               "PyTorch's Schedule1F1B needs at least as many microbatches as ranks, and {} is less than {}",
+               request.microbatches, request.pp),
            {{"microbatches", std::to_string(request.pp)}, {"schedule", "torch-gpipe"}}}};
 }
 

@@ -143,6 +143,16 @@ CostTable::CostTable(std::string_view text, Id stages) {
   for (const auto& [kind, given] : entries.by_node) by_node_.at(kind) = prices_of<Prices>(given, derived);
 }
 
+void CostTable::scale_stages(double share) {
+  const auto scale = [&](Prices& prices) {
+    for (const Op op : {Op::F, Op::B, Op::I, Op::W, Op::FB, Op::reduce_grad, Op::unshard, Op::reshard}) {
+      if (price(prices, op) != derived) prices.at(static_cast<std::size_t>(op)) *= share;
+    }
+  };
+  scale(general_);
+  std::ranges::for_each(by_stage_, scale);
+}
+
 std::string CostTable::unused(const Program& program) const {
   if (!program.has_layers()) {
     // The collectives of a block are nodes too.

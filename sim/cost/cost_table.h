@@ -20,6 +20,13 @@ class CostTable final : public Costs {
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
 
+  /// Of a whole F, I or W.
+  double pass(Op kind, Id stage) const { return price(by_stage_[stage], kind); }
+  double latency() const { return price(general_, Op::p2p); }
+  bool differs_by_stage() const { return has_stages_; }
+  /// For stages that hold this share of the layers. Messages and the nodes of a layer cost the same.
+  void scale_stages(double share);
+
   /// Says which given costs cannot apply to the program, or nothing.
   std::string unused(const Program& program) const;
 

@@ -41,6 +41,15 @@ void Findings::add_to_hang(std::string_view line) {
   if (hang != kept_.end()) hang->details.emplace_back(line);
 }
 
+void Findings::hint_for_messages(const std::string& hint) {
+  for (const Rule rule : {Rule::duplicate_pass, Rule::missing_pass, Rule::pass_order}) {
+    if (ranks_.contains({Severity::error, rule})) return;
+  }
+  for (Finding& f : kept_) {
+    if (f.rule == Rule::deadlock || f.rule == Rule::wrong_tensor) f.hint = hint;
+  }
+}
+
 std::vector<Finding> Findings::listed() const {
   std::vector<Finding> sorted = kept_;
   std::ranges::stable_sort(sorted, {}, [](const Finding& f) { return Kind{f.severity, f.rule}; });

@@ -34,6 +34,9 @@ class Findings {
   /// Adds a line to the first error that is a hang.
   void add_to_hang(std::string_view line);
 
+  /// Gives every hang and wrong tensor this hint, unless a pass is missing, repeated or out of order.
+  void hint_for_messages(const std::string& hint);
+
   /// Errors before warnings, and causes before what they tend to cause.
   std::vector<Finding> listed() const;
   /// How many of each kind are not listed.

@@ -38,6 +38,7 @@ Report verify_case(const Schedule& schedule, const Checks& checks, const Costs& 
 
   auto analysis = std::make_unique<const Analysis>(*schedule.program, checks.runtime, costs);
   apply_rules(*analysis, report.findings);
+  if (!schedule.cure.empty()) report.findings.hint_for_messages(schedule.cure);
   report.premises = check_assertions(*analysis, checks.assertions, report.findings);
   if (schedule.obstacle.empty()) {
     report.analysis = std::move(analysis);

@@ -19,6 +19,15 @@ inline constexpr std::array families{
     "combined pp=1 vp=1 microbatches=3 layers=2 tp=2 ep=2",
     "torch-interleaved pp=2 microbatches=4 cp=2",
     "torch-interleaved pp=4 microbatches=4",
+    "torch-gpipe pp=4 microbatches=3",
+    "torch-1f1b pp=4 microbatches=5",
+    "looped-bfs pp=4 microbatches=3",
+    "interleaved-zb pp=4 microbatches=4",
+    "zb1p pp=4 microbatches=5",
+    "zbv pp=2 microbatches=4 layers=4 tp=2",
+    "torch-dualpipev pp=4 microbatches=8",
+    "dualpipe pp=4 microbatches=8",
+    "dualpipev pp=2 microbatches=5 layers=4 ep=2",
 };
 
 struct Ran {

@@ -3,26 +3,11 @@
 #include <algorithm>
 
 #include "schedules/text.h"
+#include "tests/schedules/recordings.h"
 #include "tests/support.h"
 
 namespace pipevet::test {
 namespace {
-
-std::string fixture(std::string_view name) {
-  return read_file(in_repository("tests/fixtures/pytorch") / name);
-}
-
-/// The cells that are not empty. PyTorch reshards in the order of a Python set, so those lose their stage.
-std::string cells(std::string_view csv) {
-  std::string text;
-  for (const std::string_view line : split(trim(csv), '\n')) {
-    for (const std::string_view cell : split(line, ',')) {
-      if (!cell.empty()) text += fmt::format("{} ", cell.ends_with("RESHARD") ? "RESHARD" : cell);
-    }
-    text += '\n';
-  }
-  return text;
-}
 
 std::string as_comms(std::string_view text) {
   return refusal([&] { exported(parsed(text), "comms-csv"); });
@@ -30,14 +15,14 @@ std::string as_comms(std::string_view text) {
 
 TEST_CASE("an order gains the cells that PyTorch gave it") {
   for (const std::string name : {"interleaved-1f1b-pp2-vp2-m4", "dualpipev-pp2-vp2-m4"}) {
-    CHECK(cells(exported(parsed(fixture(name + ".compute.csv")), "comms-csv")) ==
-          cells(fixture(name + ".comms.csv")));
+    CHECK(cells(exported(parsed(fixture("pytorch/" + name + ".compute.csv")), "comms-csv")) ==
+          cells(fixture("pytorch/" + name + ".comms.csv")));
   }
 }
 
 TEST_CASE("torch-interleaved is PyTorch's order") {
   CHECK(cells(exported(built("torch-interleaved pp=2 microbatches=4"), "order-csv")) ==
-        cells(fixture("interleaved-1f1b-pp2-vp2-m4.compute.csv")));
+        cells(fixture("pytorch/interleaved-1f1b-pp2-vp2-m4.compute.csv")));
 }
 
 TEST_CASE("only the next three stages stay unsharded") {

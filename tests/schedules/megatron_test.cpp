@@ -1,34 +1,16 @@
 #include <fmt/core.h>
 
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "schedules/catalog.h"
 #include "schedules/text.h"
+#include "tests/schedules/recordings.h"
 #include "tests/support.h"
 
 namespace pipevet::test {
 namespace {
 
 using nlohmann::json;
-
-/// The ranks of a program, with buffers and requests numbered in order of first use.
-json canonical(const json& program) {
-  json ranks = json::array();
-  for (const json& rank : program["ranks"]) {
-    json& steps = ranks.emplace_back(json::array());
-    std::map<std::string, std::size_t> numbers;
-    for (const json& step : rank) {
-      json& fields = steps.emplace_back(step.flatten());
-      fields.erase("/hook");  // The recordings do not say.
-      for (auto&& [path, value] : fields.items()) {
-        const bool is_name = value.is_string() && path != "/op" && path != "/comm";
-        if (is_name) value = numbers.try_emplace(value.get<std::string>(), numbers.size()).first->second;
-      }
-    }
-  }
-  return ranks;
-}
 
 Request request_of(const json& source) {
   const json& vp = source["virtual_pipeline_model_parallel_size"];

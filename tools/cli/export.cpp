@@ -6,15 +6,16 @@
 namespace pipevet::cli {
 
 Verdict export_schedule(const Options& options) {
-  options.protect_input(options.output);
+  const std::string path = options.output.empty() ? "-" : options.output;
+  options.protect_input(path);
   const Checks checks = options.checks();
   const Subject subject = options.load();
   const Schedule& schedule = subject.schedule;
   const Report report = verify(schedule, checks);
 
   // With --json, standard output is one object, so the text goes inside it.
-  const bool embedded = options.json && options.output == "-";
-  Output out = embedded ? Output() : Output(options.output);
+  const bool embedded = options.json && path == "-";
+  Output out = embedded ? Output() : Output(path);
   const bool written = write_schedule(schedule, options.format, out);
   if (written) out.commit();
 

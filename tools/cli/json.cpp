@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "schedules/families.h"
 #include "sim/describe.h"
 #include "tools/cli/run.h"
 
@@ -110,16 +111,72 @@ void add_execution(Json& json, const Execution& execution) {
   }
 }
 
-}  // namespace
-
-std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                        const std::optional<std::string>& output, const Execution* execution) {
+Json report_object(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
+                   const std::optional<std::string>& output) {
   Json json = answer(report.verdict(), report.findings);
   json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
   if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
   if (summary) add_summary(json, *report.analysis, *summary);
   if (output) json["output"] = *output;
+  return json;
+}
+
+Json standing_json(const Standing& standing) {
+  Json json{{"name", standing.name}, {"verdict", name(standing.findings.verdict())}};
+  if (standing.ranks > 0) {
+    json.update(
+        {{"ranks", standing.ranks}, {"stages", standing.stages}, {"microbatches", standing.microbatches}});
+  }
+  if (const auto& figures = standing.figures) {
+    json.update({{"makespan", figures->makespan},
+                 {"bubble", figures->bubble},
+                 {"peak_activations", figures->activations},
+                 {"weights", figures->weights}});
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
+                        const std::optional<std::string>& output, const Execution* execution) {
+  Json json = report_object(subject, report, summary, output);
   if (execution != nullptr) add_execution(json, *execution);
+  return dump(json);
+}
+
+std::string search_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
+                        const search::Result& result, const std::optional<std::string>& output) {
+  Json json = report_object(subject, report, summary, output);
+  json["placement"] = name(result.placement);
+  json["lower_bound"] = result.bound;
+  json["optimal"] = summary && search::meets(summary->makespan, result.bound);
+  return dump(json);
+}
+
+std::string comparison_json(const Comparison& comparison) {
+  Json json = answer(comparison.verdict(), {});
+  for (const Standing& standing : comparison.standings) {
+    const Json own = answer(standing.findings.verdict(), standing.findings);
+    for (const char* key : {"findings", "omitted"}) {
+      for (Json entry : own.value(key, Json::array())) {
+        entry["schedule"] = standing.name;
+        json[key].push_back(std::move(entry));
+      }
+    }
+    json["schedules"].push_back(standing_json(standing));
+  }
+  return dump(json);
+}
+
+std::string families_json() {
+  Json json = answer(Verdict::ok, {});
+  for (const Family& family : all_families()) {
+    json["schedules"].push_back({{"name", family.name},
+                                 {"summary", family.summary},
+                                 {"limits", family.all_limits()},
+                                 {"options", std::vector(family.options.begin(), family.options.end())}});
+  }
   return dump(json);
 }
 

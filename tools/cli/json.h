@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "sim/comparison.h"
+#include "sim/search/search.h"
 #include "sim/summary.h"
 #include "tools/cli/options.h"
 
@@ -14,6 +16,10 @@ struct Execution;
 std::string report_json(const Subject& subject, const Report& report,
                         const std::optional<Summary>& summary = {},
                         const std::optional<std::string>& output = {}, const Execution* execution = nullptr);
+std::string search_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
+                        const search::Result& result, const std::optional<std::string>& output);
+std::string comparison_json(const Comparison& comparison);
+std::string families_json();
 std::string sweep_json(const SweepReport& report, const std::string& command);
 std::string invalid_json(const InvalidInput& error);
 

@@ -107,7 +107,7 @@ Subject with_blocks(Options options, Source source) {
 }  // namespace
 
 Sweep Options::sweep() const {
-  Sweep sweep{.base = {schedule}, .lowering = lowering == "ideal" ? Lowering::ideal : Lowering::torch};
+  Sweep sweep{.base = {schedule}, .lowering = chosen_lowering()};
   if (!file.empty() && (!schedule.empty() || !pp.empty() || !vp.empty() || !microbatches.empty())) {
     throw InvalidInput(
         "--schedule, --pp, --vp and --microbatches describe a built-in schedule; a file has its own");
@@ -153,12 +153,19 @@ Checks Options::checks() const {
   return checks;
 }
 
+std::string Options::cost_text() const { return fmt::to_string(fmt::join(costs, ",")); }
+
 CostTable Options::costs_for(Schedule& target, const Program& program) const {
-  CostTable table(fmt::to_string(fmt::join(costs, ",")), program.stages);
+  CostTable table(cost_text(), program.stages);
   if (const std::string unused = table.unused(program); !unused.empty()) {
     target.findings.push_back({Rule::ignored_input, Severity::warning, unused});
   }
   return table;
+}
+
+Report Options::verify_and_time(Schedule& target, const Checks& against) const {
+  return target.program ? verify(target, against, costs_for(target, *target.program))
+                        : verify(target, against);
 }
 
 void Options::check_trace() const {

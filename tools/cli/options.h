@@ -31,6 +31,20 @@ struct RunOptions {
   bool force = false;
 };
 
+/// The flags of `search` alone.
+struct SearchOptions {
+  Id max_activations = none;
+  std::string placement;
+  double effort = 1;
+  Id seed = 0;
+};
+
+/// What `compare` works on.
+struct CompareOptions {
+  std::vector<std::string> files;
+  std::vector<std::string> schedules;
+};
+
 /// The command line, as text. The methods read it, and throw InvalidInput.
 struct Options {
   // What to work on.
@@ -49,11 +63,13 @@ struct Options {
   std::vector<std::string> assertions;
   std::vector<std::string> costs;
   RunOptions run;
+  SearchOptions search;
+  CompareOptions compare;
   // What to give back.
   bool json = false;
   std::string trace;
   std::string format;
-  std::string output = "-";
+  std::string output;
 
   /// What the flags ask for, with any ranges. Beside a file they can only give it a model.
   Sweep sweep() const;
@@ -61,8 +77,12 @@ struct Options {
   /// What the file or the flags name. Only `check` can take a block on its own.
   Subject load(bool takes_block = false) const;
   Checks checks() const;
+  Lowering chosen_lowering() const { return lowering == "ideal" ? Lowering::ideal : Lowering::torch; }
+  std::string cost_text() const;
   /// Warns in the schedule of any that do not apply.
   CostTable costs_for(Schedule& target, const Program& program) const;
+  /// Under those costs.
+  Report verify_and_time(Schedule& target, const Checks& against) const;
   void check_trace() const;
   /// Refuses an output path that is the input file.
   void protect_input(const std::string& path) const;

@@ -18,13 +18,8 @@ Verdict sim(const Options& options) {
   options.check_trace();
   const Checks checks = options.checks();
   Subject subject = options.load();
-  Schedule& schedule = subject.schedule;
-  const Report report = schedule.program
-                            ? verify(schedule, checks, options.costs_for(schedule, *schedule.program))
-                            : verify(schedule, checks);
-
-  std::optional<Summary> summary;
-  if (report.analysis && report.analysis->timeline.complete) summary = summarize(*report.analysis);
+  const Report report = options.verify_and_time(subject.schedule, checks);
+  const std::optional<Summary> summary = summary_of(report);
   if (report.analysis && !options.trace.empty()) save_trace(*report.analysis, options.trace);
 
   const Screen screen = screen_of(stdout);

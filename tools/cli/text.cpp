@@ -13,16 +13,6 @@
 namespace pipevet::cli {
 namespace {
 
-std::string styled(std::string_view text, std::string_view style, const Screen& screen) {
-  return screen.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
-}
-
-/// Names from a user's file must not drive the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](char c) { return (c >= 0 && c < ' ' && c != '\n') || c == '\x7f'; }, '?');
-  return text;
-}
-
 std::string label(Severity severity, std::string_view rule, const Screen& screen) {
   const std::string text =
       rule.empty() ? fmt::format("{}:", name(severity)) : fmt::format("{}[{}]:", name(severity), rule);
@@ -46,39 +36,6 @@ std::string excerpt_text(std::string line, Place place, const Screen& screen) {
   return fmt::format("  {} | {}\n  {:{}} | {:{}}{}\n", number,
                      printable(line.substr(first, reach + (reach / 2))), "", number.size(), "",
                      place.column - 1 - first, styled("^", "1;32", screen));
-}
-
-/// The first finding of a kind is told in full. Later ones leave out the lines that it already had.
-std::string findings_text(const Findings& findings, const std::string& file, const Screen& screen) {
-  std::string text;
-  const std::vector<Finding> listed = findings.listed();
-  const Finding* first = nullptr;
-  for (auto f = listed.begin(); f != listed.end(); ++f) {
-    const Findings::Kind kind{f->severity, f->rule};
-    const bool repeat = first != nullptr && f->rule != Rule::assertion && f->file.empty();
-    text += fmt::format("{}{} {}\n", prefix(file, *f), label(f->severity, name(f->rule), screen),
-                        styled(printable(f->message), "1", screen));
-    text += excerpt_text(f->excerpt, f->place, screen);
-    for (const std::string& line : f->details) {
-      if (!repeat || std::ranges::find(first->details, line) == first->details.end()) {
-        text += "  " + printable(line) + "\n";
-      }
-    }
-    if (!f->hint.empty() && (!repeat || f->hint != first->hint)) {
-      text += fmt::format("  {} {}\n", styled("hint:", "36", screen), printable(f->hint));
-    }
-    if (first == nullptr) first = &*f;
-    if (const auto next = std::next(f);
-        next != listed.end() && Findings::Kind{next->severity, next->rule} == kind) {
-      continue;
-    }
-    first = nullptr;
-    if (const auto more = findings.omitted().find(kind); more != findings.omitted().end()) {
-      text += fmt::format("and {}\n",
-                          plural(more->second, fmt::format("more {} {}", name(f->rule), name(f->severity))));
-    }
-  }
-  return text;
 }
 
 std::string tally(const Findings& findings, const Screen& screen) {
@@ -153,6 +110,48 @@ std::string critical_text(const Analysis& analysis, const Summary& summary) {
 }
 
 }  // namespace
+
+std::string styled(std::string_view text, std::string_view style, const Screen& screen) {
+  return screen.colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
+}
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return (c >= 0 && c < ' ' && c != '\n') || c == '\x7f'; }, '?');
+  return text;
+}
+
+/// The first finding of a kind is told in full. Later ones leave out the lines that it already had.
+std::string findings_text(const Findings& findings, const std::string& file, const Screen& screen) {
+  std::string text;
+  const std::vector<Finding> listed = findings.listed();
+  const Finding* first = nullptr;
+  for (auto f = listed.begin(); f != listed.end(); ++f) {
+    const Findings::Kind kind{f->severity, f->rule};
+    const bool repeat = first != nullptr && f->rule != Rule::assertion && f->file.empty();
+    text += fmt::format("{}{} {}\n", prefix(file, *f), label(f->severity, name(f->rule), screen),
+                        styled(printable(f->message), "1", screen));
+    text += excerpt_text(f->excerpt, f->place, screen);
+    for (const std::string& line : f->details) {
+      if (!repeat || std::ranges::find(first->details, line) == first->details.end()) {
+        text += "  " + printable(line) + "\n";
+      }
+    }
+    if (!f->hint.empty() && (!repeat || f->hint != first->hint)) {
+      text += fmt::format("  {} {}\n", styled("hint:", "36", screen), printable(f->hint));
+    }
+    if (first == nullptr) first = &*f;
+    if (const auto next = std::next(f);
+        next != listed.end() && Findings::Kind{next->severity, next->rule} == kind) {
+      continue;
+    }
+    first = nullptr;
+    if (const auto more = findings.omitted().find(kind); more != findings.omitted().end()) {
+      text += fmt::format("and {}\n",
+                          plural(more->second, fmt::format("more {} {}", name(f->rule), name(f->severity))));
+    }
+  }
+  return text;
+}
 
 Screen screen_of(std::FILE* stream) {
   Screen screen;

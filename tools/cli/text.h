@@ -21,6 +21,12 @@ void print(std::string_view text);
 /// To standard error.
 void note(std::string_view text);
 
+/// With an SGR code, if the screen takes colour.
+std::string styled(std::string_view text, std::string_view style, const Screen& screen);
+/// Names from a user's file must not drive the terminal.
+std::string printable(std::string text);
+
+std::string findings_text(const Findings& findings, const std::string& file, const Screen& screen);
 std::string report_text(const Subject& subject, const Report& report, const Checks& checks,
                         const Screen& screen);
 /// The timeline and its figures.

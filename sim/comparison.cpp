@@ -1,0 +1,85 @@
+#include "sim/comparison.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "sim/cost/cost_table.h"
+#include "sim/parallel.h"
+#include "sim/summary.h"
+
+namespace pipevet {
+namespace {
+
+Id stages_of(const Contender& contender) {
+  return contender.schedule.program ? contender.schedule.program->stages : 0;
+}
+
+Id most_stages_on_a_rank(const Program& program) {
+  Id most = 0;
+  for (const Id rank : program.written_ranks()) {
+    std::set<Id> stages;
+    for (const Id step : program.ranks[rank].steps) {
+      for (const Id pass : program.passes_of(step)) stages.insert(program.passes[pass].stage);
+    }
+    most = std::max(most, count(stages));
+  }
+  return most;
+}
+
+Standing standing_of(const Contender& contender, const Checks& checks, CostTable costs, Id usual_stages) {
+  const std::optional<Program>& program = contender.schedule.program;
+  if (!program) return {.name = contender.name, .findings = verify(contender.schedule, checks).findings};
+
+  const double share = program->stages == 0 ? 1 : static_cast<double>(usual_stages) / program->stages;
+  costs.scale_stages(share);
+  Report report = verify(contender.schedule, checks, costs);
+  if (const std::string unused = costs.unused(*program); !unused.empty()) {
+    report.findings.add({Rule::ignored_input, Severity::warning, unused});
+  }
+  Standing standing{contender.name,        program->file,   report.findings,
+                    count(program->ranks), program->stages, program->microbatches};
+  if (const std::optional<Summary> summary = summary_of(report)) {
+    int peak = 0;
+    for (const RankSummary& rank : summary->ranks) peak = std::max(peak, rank.peak_activations);
+    standing.figures = {summary->makespan, summary->bubble, share * peak,
+                        share * most_stages_on_a_rank(*program)};
+  }
+  return standing;
+}
+
+}  // namespace
+
+Verdict Comparison::verdict() const {
+  const auto has = [&](Verdict wanted) {
+    return std::ranges::any_of(standings, [&](const Standing& s) { return s.findings.verdict() == wanted; });
+  };
+  if (has(Verdict::fault)) return Verdict::fault;
+  return has(Verdict::undecided) ? Verdict::undecided : Verdict::ok;
+}
+
+Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs) {
+  std::set<Id> sizes;
+  for (const Contender& contender : contenders) sizes.insert(stages_of(contender));
+  sizes.erase(0);
+  const Id most = sizes.empty() ? 0 : *sizes.rbegin();
+  Comparison comparison{sizes.empty() ? 0 : *sizes.begin(), std::vector<Standing>(contenders.size())};
+  const CostTable table(costs, most);
+  if (table.differs_by_stage() && sizes.size() > 1) {
+    throw InvalidInput(fmt::format(
+        "the cost of a single stage needs schedules with the same number of stages, not {} and {}",
+        comparison.stages, most));
+  }
+
+  for_each_in_parallel(count(contenders), 0, [&](Id i) {
+    comparison.standings[i] = standing_of(contenders[i], checks, table, comparison.stages);
+  });
+  std::ranges::stable_sort(comparison.standings, {}, [](const Standing& s) {
+    return std::tuple(s.findings.verdict() != Verdict::ok, s.figures ? s.figures->makespan : never);
+  });
+  return comparison;
+}
+
+}  // namespace pipevet

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sim/verify/verify.h"
+
+namespace pipevet {
+
+struct Contender {
+  std::string name;
+  Schedule schedule;
+};
+
+/// Activations and weights are those of the fullest rank, in stages of the comparison's size.
+struct Figures {
+  double makespan = 0;
+  double bubble = 0;
+  double activations = 0;
+  double weights = 0;
+};
+
+struct Standing {
+  std::string name;
+  std::string file{};
+  Findings findings{};
+  Id ranks = 0;
+  Id stages = 0;
+  Id microbatches = 0;
+  std::optional<Figures> figures{};  ///< Absent if it hangs, or has no program.
+};
+
+struct Comparison {
+  Id stages = 0;                    ///< The fewest of any pipeline among them.
+  std::vector<Standing> standings;  ///< The sound ones first, and the fastest of those.
+
+  Verdict verdict() const;
+};
+
+/// Verifies and times each on the same model. The costs are those of a stage of the pipeline with the
+/// fewest, and one with twice as many stages pays half. Throws InvalidInput for costs that cannot be shared.
+Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs);
+
+}  // namespace pipevet

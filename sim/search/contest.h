@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/search/search.h"
+
+namespace pipevet::search {
+
+/// A placement that is in the running.
+struct Venue {
+  Shop shop;
+  double bound = 0;
+};
+
+double bound_of(const std::vector<Venue>& venues);
+
+/// Improves a population of orders side by side in rounds, and drops the slowest after each.
+/// It spends the effort between the shares `from` and `to` of the whole.
+Result hold_contest(const std::vector<Venue>& venues, const Settings& settings, double from, double to);
+
+}  // namespace pipevet::search

@@ -1,0 +1,89 @@
+#include "sim/search/search.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "schedules/limits.h"
+#include "schedules/text.h"
+#include "sim/parallel.h"
+#include "sim/search/bound.h"
+#include "sim/search/contest.h"
+
+namespace pipevet::search {
+namespace {
+
+/// A rank holds all its chunks of a microbatch before it can free any.
+Id least_limit(const Problem& problem) { return problem.vp; }
+
+std::vector<Venue> venues_of(const Problem& problem, const Settings& settings) {
+  std::vector<Venue> venues;
+  for (const Placement placement : {Placement::looped, Placement::v}) {
+    const bool repeats = placement == Placement::v && (problem.vp == 1 || problem.pp == 1);
+    if (settings.placement ? placement == settings.placement : !repeats)
+      venues.push_back({{problem, placement}});
+  }
+  for_each_in_parallel(count(venues), settings.threads,
+                       [&](Id i) { venues[i].bound = lower_bound(venues[i].shop); });
+  return venues;
+}
+
+/// The least limit that the bound cannot tell from the given one.
+Id thrifty_limit(Problem problem, const Settings& settings, double bound) {
+  const Id given = problem.limit;
+  const auto is_slower = [&](Id limit) {
+    problem.limit = limit;
+    return !meets(bound_of(venues_of(problem, settings)), bound);
+  };
+  if (given == least_limit(problem) || is_slower(given - 1)) return given;
+  return *std::ranges::partition_point(ids(least_limit(problem), given), is_slower);
+}
+
+}  // namespace
+
+void check_size(const Request& sizes) {
+  const std::uint64_t stages = std::uint64_t{sizes.pp} * sizes.vp;
+  limits::pipeline_ranks.check(sizes.pp);
+  limits::search_chunks.check(sizes.vp);
+  limits::search_forwards.check(stages * sizes.microbatches);
+  limits::check_pipeline(stages, sizes.microbatches);
+}
+
+Problem problem_of(const Request& sizes, const CostTable& costs, Id limit) {
+  Problem problem{sizes.pp, sizes.vp, sizes.microbatches, limit, costs.latency()};
+  for (const Id stage : ids(sizes.pp * sizes.vp)) {
+    problem.stages.push_back({costs.pass(Op::F, stage), costs.pass(Op::I, stage), costs.pass(Op::W, stage)});
+  }
+  return problem;
+}
+
+std::optional<Finding> refusal(const Problem& problem) {
+  const Id least = least_limit(problem);
+  if (problem.limit >= least) return std::nullopt;
+  return Finding{
+      .message = fmt::format("no order stays within {}: the least feasible limit is {}, one for each "
+                             "stage of a rank",
+                             plural(problem.limit, "activation"), least),
+      .hint = fmt::format("it works with `--max-activations {}`", least)};
+}
+
+Result find_order(Problem problem, const Settings& settings) {
+  problem.limit = std::min(problem.limit, problem.vp * problem.microbatches);
+  const std::vector<Venue> venues = venues_of(problem, settings);
+  const double bound = bound_of(venues);
+
+  // Memory that would buy no time is left free, if a short search can do without it.
+  constexpr double short_search = 0.2;
+  const Id limit = std::exchange(problem.limit, thrifty_limit(problem, settings, bound));
+  if (problem.limit == limit) return hold_contest(venues, settings, 0, 1);
+  Result best = hold_contest(venues_of(problem, settings), settings, 0, short_search);
+  if (!meets(best.makespan, bound)) {
+    Result roomy = hold_contest(venues, settings, short_search, 1);
+    if (!meets(best.makespan, roomy.makespan)) best = std::move(roomy);
+  }
+  best.bound = bound;
+  return best;
+}
+
+}  // namespace pipevet::search

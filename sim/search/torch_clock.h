@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/engine/timeline.h"
+#include "sim/search/shop.h"
+
+namespace pipevet::search {
+
+/// Times orders as the engine times their `torch` lowering, without building a program.
+///
+/// PyTorch's sweep posts a send and its receive at one moment, after all that either rank has been given.
+/// So the sweep meets every step after those that it waits for, and can time it on the spot.
+class TorchClock {
+ public:
+  /// With `eager`, a rank has one queue for all its peers.
+  TorchClock(const Shop& shop, bool eager);
+
+  struct Reading {
+    double makespan = never;  ///< That, if the sweep stalls.
+    double mean_end = never;  ///< Of the ranks.
+    double turns = 0;         ///< Of the sweep, as a measure of effort.
+  };
+  Reading read(const Rows& rows);
+
+ private:
+  struct Rank {
+    const Id* next = nullptr;
+    const Id* end = nullptr;
+    const std::uint8_t* pauses = nullptr;
+    Id pause = 0;
+    double clock = 0;
+  };
+
+  Id count_pauses(const std::vector<Id>& row, std::vector<std::uint8_t>& pauses);
+  bool take_turn(Rank& rank);
+  double transfer(Id from, Id to);
+
+  const Shop& shop_;
+  bool eager_;
+  std::vector<Rank> ranks_;
+  /// By rank and pass: the turns that REDUCE_GRAD, RESHARD and UNSHARD take after it.
+  std::vector<std::vector<std::uint8_t>> pauses_;
+  std::vector<Id> done_;          ///< By track.
+  std::vector<double> arrivals_;  ///< By pass: when its result reaches the other rank.
+  std::vector<double> queues_;    ///< When each is next free.
+};
+
+}  // namespace pipevet::search

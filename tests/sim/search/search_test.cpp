@@ -1,0 +1,191 @@
+#include "sim/search/search.h"
+
+#include <fmt/core.h>
+
+#include "schedules/lowering/lowering.h"
+#include "schedules/text.h"
+#include "sim/search/bound.h"
+#include "sim/search/greedy.h"
+#include "sim/search/periodic.h"
+#include "sim/search/slider.h"
+#include "tests/sim/search/enumeration.h"
+#include "tests/support.h"
+
+namespace pipevet::test {
+namespace {
+
+using search::Problem;
+using search::Random;
+
+struct Case {
+  Request sizes;
+  std::string cost;
+  Id limit;
+
+  CostTable table() const { return {cost, sizes.pp * sizes.vp}; }
+  Problem problem() const { return search::problem_of(sizes, table(), limit); }
+  std::string text() const {
+    return fmt::format("{} --cost {} --max-activations {}", sizes.flags(), cost, limit);
+  }
+  Outcome timed(const Order& order, Lowering lowering, const char* runtime = "torch-lazy") const {
+    return run(lower(order, lowering), {.runtime = runtime, .cost = cost});
+  }
+};
+
+/// Whole costs that differ by stage. Some are 0.
+Case random_case(Id pp, Id vp, Id microbatches, Id limit, Random& random) {
+  std::string cost = fmt::format("p2p={}", random.below(5));
+  for (const Id stage : ids(pp * vp)) {
+    for (const char kind : {'F', 'I', 'W'}) cost += fmt::format(",{}@{}={}", kind, stage, random.below(10));
+  }
+  return {{"", pp, vp, microbatches}, cost, limit};
+}
+
+Case any_case(Random& random) {
+  const Id pp = 1 + random.below(5);
+  const Id vp = 1 + random.below(5);
+  const Id microbatches = 1 + random.below(9);
+  return random_case(pp, vp, microbatches, vp + random.below(2 * pp * vp), random);
+}
+
+Id peak_of(const Summary& summary) {
+  return static_cast<Id>(
+      std::ranges::max(summary.ranks, {}, &RankSummary::peak_activations).peak_activations);
+}
+
+TEST_CASE("on tiny cases the search finds the best of all orders, and no order beats the bound") {
+  Random random(1);
+  struct Tiny {
+    Id pp, vp, microbatches, limit;
+    bool in_order;
+  };
+  for (int round = 0; round < 3 * effort(); ++round) {
+    for (const Tiny tiny : {Tiny{2, 1, 2, 2, false},
+                            {3, 1, 2, 2, false},
+                            {2, 1, 3, 3, true},
+                            {2, 1, 5, 2, true},
+                            {3, 1, 4, 2, true},
+                            {3, 1, 3, 3, true},
+                            {2, 2, 2, 2, true},
+                            {2, 2, 2, 3, true},
+                            {3, 2, 1, 2, true},
+                            {1, 2, 2, 4, true}}) {
+      const Case c = random_case(tiny.pp, tiny.vp, tiny.microbatches, tiny.limit, random);
+      CAPTURE(c.text());
+      double best = never;
+      for (const Placement placement : {Placement::looped, Placement::v}) {
+        if (placement == Placement::v && tiny.vp == 1) continue;
+        const Enumeration all(c.problem(), placement, tiny.in_order);
+        const double least = all.least([&](const Order& order) { return all.makespan(order); });
+        CHECK(search::meets(search::lower_bound({c.problem(), placement}), least));
+        best = std::min(best, least);
+      }
+      CHECK(search::find_order(c.problem(), {.lowering = Lowering::ideal, .effort = 0.1}).makespan == best);
+    }
+  }
+}
+
+TEST_CASE("on tiny cases the search finds the order that PyTorch runs fastest") {
+  Random random(2);
+  for (int round = 0; round < 4 * effort(); ++round) {
+    const Case c = round % 2 == 0 ? random_case(2, 1, 3, 3, random) : random_case(3, 1, 3, 2, random);
+    CAPTURE(c.text());
+    const Enumeration all(c.problem(), Placement::looped, true);
+    const double best = all.least([&](const Order& order) {
+      return all.makespan(order) == never ? never : c.timed(order, Lowering::torch).summary.makespan;
+    });
+    CHECK(search::find_order(c.problem(), {.effort = 0.1}).makespan == best);
+  }
+}
+
+TEST_CASE("every order that the search makes is sound and fits, and its clocks agree with the engine") {
+  Random random(3);
+  for (int round = 0; round < 150 * effort(); ++round) {
+    const Case c = any_case(random);
+    CAPTURE(c.text());
+    const search::Shop shop(c.problem(), round % 2 == 0 ? Placement::looped : Placement::v);
+    search::Timed start = search::best_periodic(shop, {1}, random);
+    if (round % 3 == 0 || start.makespan == never) start = search::best_greedy(shop, {1}, random);
+    CHECK(c.timed(shop.order_of(start.rows), Lowering::ideal).summary.makespan == start.makespan);
+
+    search::Slider slider(shop, start.rows);
+    const double ceiling = start.makespan + 5;
+    for (Id sweeps = random.below(6); sweeps > 0; --sweeps) slider.sweep(20, ceiling, random);
+    const Order order = shop.order_of(slider.rows());
+    const Outcome ideal = c.timed(order, Lowering::ideal);
+    REQUIRE(ideal.errors.empty());
+    CHECK(ideal.summary.makespan == slider.makespan());
+    CHECK(slider.makespan() <= ceiling);
+    CHECK(peak_of(ideal.summary) <= c.limit);
+    CHECK(search::meets(search::lower_bound(shop), slider.makespan()));
+    for (const bool eager : {false, true}) {
+      const Outcome lowered = c.timed(order, Lowering::torch, eager ? "torch-eager" : "torch-lazy");
+      CHECK(lowered.findings.empty());
+      CHECK(lowered.summary.makespan == search::TorchClock(shop, eager).read(slider.rows()).makespan);
+    }
+  }
+}
+
+TEST_CASE("a result is sound, fits, takes the time that it claims, and is no faster than the bound") {
+  Random random(4);
+  for (int round = 0; round < 30 * effort(); ++round) {
+    const Case c = any_case(random);
+    CAPTURE(c.text());
+    const Lowering lowering = round % 2 == 0 ? Lowering::torch : Lowering::ideal;
+    const search::Result result = search::find_order(c.problem(), {.lowering = lowering, .effort = 0.01});
+    const Outcome outcome = c.timed(result.order, lowering);
+    REQUIRE(outcome.findings.empty());
+    CHECK(peak_of(outcome.summary) <= c.limit);
+    CHECK(outcome.summary.makespan == result.makespan);
+    CHECK(search::meets(result.bound, result.makespan));
+  }
+}
+
+TEST_CASE("a seed gives one order on any number of threads, and another seed another") {
+  const Case c{{"", 4, 2, 10}, "F=10,I=11,W=7,p2p=3,F@last=15", 5};
+  const auto found = [&](std::uint64_t seed, unsigned threads) {
+    const Order order =
+        search::find_order(c.problem(), {.effort = 0.06, .seed = seed, .threads = threads}).order;
+    return exported(lower(order, Lowering::ideal), "order-csv");
+  };
+  const std::string alone = found(0, 1);
+  CHECK(found(0, 2) == alone);
+  CHECK(found(0, 7) == alone);
+  CHECK(found(1, 2) != alone);
+}
+
+TEST_CASE("the bound is ZB1P's time at its limit, and one microbatch at a time at the least limit") {
+  const auto bound = [](Id limit) {
+    return search::lower_bound({Case{{"", 8, 1, 24}, "F=5,I=6,W=4", limit}.problem(), Placement::looped});
+  };
+  CHECK(bound(8) == (24 * 15) + (7 * 7));
+  CHECK(bound(1) == 24 * ((8 * 11) + 4));
+  CHECK(bound(24) == (24 * 15) + (7 * 5));
+}
+
+TEST_CASE("memory that buys no time is left free") {
+  const Case c{{"", 4, 1, 32}, "", none};
+  const search::Result result = search::find_order(c.problem(), {});
+  CHECK(result.makespan == result.bound);
+  CHECK(peak_of(c.timed(result.order, Lowering::torch).summary) == 4);
+}
+
+TEST_CASE("the search is no slower than Zero Bubble's schedulers on their small settings") {
+  int settings = 0;
+  const std::string table = read_file(in_repository("tools/benchmark/zero_bubble.csv"));
+  for (const std::string_view line : split(table, '\n')) {
+    if (!line.starts_with("4,")) continue;
+    CAPTURE(line);
+    const auto field = [&](std::size_t i) { return parse_number<Id>(split(line, ',').at(i)).value_or(0); };
+    const Id vp = field(7);
+    const std::string cost =
+        fmt::format("F={},I={},W={},p2p={}", field(2) / vp, field(3) / vp, field(4) / vp, field(5));
+    const Case c{{"", field(0), vp, field(1)}, cost, field(6) * vp};
+    CHECK(search::find_order(c.problem(), {.lowering = Lowering::ideal, .effort = 0.1}).makespan <= field(9));
+    ++settings;
+  }
+  CHECK(settings == 14);
+}
+
+}  // namespace
+}  // namespace pipevet::test
