@@ -27,19 +27,37 @@ def exported(*arguments, stdin=None):
     return cells(line.split(",") for line in lines)
 
 
-def lowered(order, stages, microbatches):
+def lowered(order, stages, microbatches, defer=False):
     placement = schedules._validate_schedule(order, len(order), stages, microbatches)
-    return cells(torch_peer.lower(order, placement, microbatches).values())
+    rows = torch_peer.lower(order, placement, microbatches)
+    return cells((schedules._defer_recv_ops(rows, placement.__getitem__) if defer else rows).values())
 
 
-@pytest.mark.parametrize(("pp", "vp"), list(itertools.product([1, 2, 3, 5, 8], [1, 2, 3, 5])))
-def test_interleaved_equals_pytorch(pp, vp):
-    for m in range(1, 26):
-        flags = ["--schedule", "torch-interleaved", "--pp", pp, "--vp", vp, "--microbatches", m]
-        if m % max(1, m // pp):
+def has_equal_rounds(pp, m):
+    return m % max(1, m // pp) == 0
+
+
+FAMILIES = {
+    "torch-interleaved": ("ScheduleInterleaved1F1B", [1, 2, 3, 5], has_equal_rounds),
+    "interleaved-zb": ("ScheduleInterleavedZeroBubble", [1, 2, 4], has_equal_rounds),
+    "looped-bfs": ("ScheduleLoopedBFS", [1, 4], lambda pp, m: True),
+    "zbv": ("ScheduleZBVZeroBubble", [2], lambda pp, m: True),
+    "torch-dualpipev": ("ScheduleDualPipeV", [2], lambda pp, m: m >= 2 * pp),
+}
+
+
+@pytest.mark.parametrize("pp", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_family_equals_pytorch(family, pp):
+    name, chunks, accepts = FAMILIES[family]
+    for vp, m in itertools.product(chunks, range(1, 26)):
+        flags = ["--schedule", family, "--pp", pp, "--vp", vp, "--microbatches", m]
+        if not accepts(pp, m):
             assert json.loads(pipevet("check", *flags, "--json").stdout)["findings"][0]["rule"] == "config"
-        else:
-            assert exported(*flags) == lowered(torch_peer.build(pp, vp, m), pp * vp, m)
+            continue
+        order = torch_peer.build(pp, vp, m, name)
+        for defer in (False, True):
+            assert exported(*flags, "--set", f"defer_pp_recv={defer}") == lowered(order, pp * vp, m, defer)
 
 
 def random_order(rng):
@@ -79,4 +97,6 @@ def test_random_orders_are_lowered_as_pytorch_lowers_them():
             assert pipevet("check", "-", stdin=text).returncode == 1, text
         else:
             assert exported("-", stdin=text) == expected, text
+            deferred = exported("-", "--set", "defer_pp_recv=true", stdin=text)
+            assert deferred == lowered(order, stages, microbatches, defer=True), text
     assert 20 < stalled < 300

@@ -1,4 +1,4 @@
-"""Measures pipevet beside its peers in one run, and prints a Markdown table. tools/bench starts it."""
+"""Measures pipevet beside its peers in one run, and prints Markdown tables. tools/bench starts it."""
 
 import json
 import os
@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+import search_peer
 
 PIPEVET = "build/pipevet"
 READER = "build/time_reading"
@@ -158,7 +160,19 @@ def running(backend: str) -> Iterator[Row]:
     yield Row(f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False)
 
 
-def rows() -> Iterator[Row]:
+def searching(results: list[search_peer.Result]) -> Iterator[Row]:
+    closest = max(results, key=lambda result: result.ratio)
+    evidence = f"the worst of {len(results)} settings"
+    yield Row("a search: makespan over Zero Bubble's best", evidence, closest.ratio, 1, at_least=False)
+    tight = [result for result in results if result.limit < result.pp]
+    faster = sum(result.ratio < 1 for result in tight)
+    what = "searches below pp: percent that are strictly faster"
+    yield Row(what, f"{faster} of {len(tight)}", 100 * faster / len(tight), 51, at_least=True)
+    slowest = max(result.seconds for result in results)
+    yield Row("seconds for a search", evidence, slowest, 5, at_least=False)
+
+
+def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
     yield against_pytorch(32, 512, target=80)
     yield against_pytorch(64, 1024, target=120)
     yield from scaling()
@@ -167,14 +181,17 @@ def rows() -> Iterator[Row]:
     yield from gradients()
     yield from running("cpu")
     yield from running("mpi")
+    yield from searching(searches)
 
 
 def main() -> int:
     print("| what | measured | figure | target |\n|---|---|---|---|", flush=True)
+    searches = search_peer.search_all(PIPEVET)
     missed = False
-    for row in rows():
+    for row in rows(searches):
         print(row, flush=True)
         missed |= not row.met
+    print("\n" + search_peer.table(searches))
     return int(missed)
 
 

@@ -15,11 +15,13 @@ from torch.distributed.pipelining import schedules
 Rows = dict[int, list[Any]]
 
 
-def build(pp: int, vp: int, microbatches: int) -> Rows:
+def build(pp: int, vp: int, microbatches: int, name: str = "ScheduleInterleaved1F1B") -> Rows:
     """Each rank's order. The class is made without stages, which would need a process group."""
-    schedule = object.__new__(schedules.ScheduleInterleaved1F1B)
+    schedule = object.__new__(getattr(schedules, name))
     schedule.pp_group_size = pp
     schedule.n_local_stages = vp
+    schedule._stages = [None] * vp
+    schedule.num_stages = schedule._num_stages = pp * vp
     schedule._n_microbatches = microbatches
     schedule.microbatches_per_round = microbatches // max(1, microbatches // pp)
     return {rank: schedule._calculate_single_rank_operations(rank) for rank in range(pp)}
