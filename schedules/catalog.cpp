@@ -7,7 +7,6 @@
 
 #include "schedules/limits.h"
 #include "schedules/lowering/lowering.h"
-#include "schedules/megatron/megatron.h"
 #include "schedules/model/expand.h"
 #include "schedules/model/layout.h"
 #include "schedules/model/mesh.h"
@@ -102,7 +101,7 @@ Schedule generate(const Family& family, const Request& request, Lowering lowerin
 
 bool defers(const Request& request) { return request.flag("defer_pp_recv").value_or(false); }
 
-/// Only Megatron ties the embedding by default.
+/// `tied` is the default for the embedding.
 void expand(Schedule& schedule, const Request& request, bool tied) {
   if (!schedule.program || !schedule.obstacle.empty()) return;
   Program& program = *schedule.program;
@@ -136,7 +135,7 @@ Schedule build_schedule(const Request& request, Lowering lowering) {
   Schedule schedule;
   if (std::ranges::find(refusals, Refusal::unbuildable, &Refusal::effect) == refusals.end()) {
     schedule = generate(family, full, lowering);
-    expand(schedule, full, family.program == megatron::program);
+    expand(schedule, full, family.ties_embedding());
   }
   if (schedule.program) schedule.program->source = full.provenance();
   for (const Refusal& refusal : refusals) schedule.findings.push_back(explain(request, refusal));

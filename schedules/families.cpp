@@ -58,6 +58,8 @@ std::string Family::all_limits() const {
   return fmt::format("vp = {}{}{}", chunks, limits.empty() ? "" : "; ", limits);
 }
 
+bool Family::ties_embedding() const { return program == megatron::program; }
+
 std::span<const Family> all_families() { return built_in; }
 std::span<const std::string_view> file_options() { return torch::options; }
 

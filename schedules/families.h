@@ -23,6 +23,8 @@ struct Family {
 
   /// With that on `vp`.
   std::string all_limits() const;
+  /// By default, in a model.
+  bool ties_embedding() const;
 };
 
 std::span<const Family> all_families();

@@ -13,8 +13,19 @@
 namespace pipevet {
 namespace {
 
-Id stages_of(const Contender& contender) {
-  return contender.schedule.program ? contender.schedule.program->stages : 0;
+/// The values that a field has in those that are pipelines.
+template <class Value>
+std::set<Value> values_of(const std::vector<Contender>& contenders, Value Program::* field) {
+  std::set<Value> values;
+  for (const Contender& contender : contenders) {
+    const std::optional<Program>& program = contender.schedule.program;
+    if (program && program->stages > 0) values.insert((*program).*field);
+  }
+  return values;
+}
+
+bool has_blocks(const Contender& contender) {
+  return contender.schedule.program && !contender.schedule.program->stage_facts.empty();
 }
 
 Id most_stages_on_a_rank(const Program& program) {
@@ -61,16 +72,22 @@ Verdict Comparison::verdict() const {
 }
 
 Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs) {
-  std::set<Id> sizes;
-  for (const Contender& contender : contenders) sizes.insert(stages_of(contender));
-  sizes.erase(0);
+  const std::set<Id> sizes = values_of(contenders, &Program::stages);
   const Id most = sizes.empty() ? 0 : *sizes.rbegin();
   Comparison comparison{sizes.empty() ? 0 : *sizes.begin(), std::vector<Standing>(contenders.size())};
   const CostTable table(costs, most);
-  if (table.differs_by_stage() && sizes.size() > 1) {
+  if (sizes.size() > 1 && (table.differs_by_stage() || std::ranges::any_of(contenders, has_blocks))) {
     throw InvalidInput(fmt::format(
-        "the cost of a single stage needs schedules with the same number of stages, not {} and {}",
-        comparison.stages, most));
+        "{} needs schedules with the same number of stages, not {} and {}; choose "
+        "some with --schedule",
+        table.differs_by_stage() ? "the cost of a single stage" : "a block", comparison.stages, most));
+  }
+  if (values_of(contenders, &Program::forward_only).size() > 1) {
+    throw InvalidInput("some of these are forward only, and others train; choose one kind with --schedule");
+  }
+  if (values_of(contenders, &Program::microbatches).size() > 1) {
+    comparison.findings.add({Rule::config, Severity::warning,
+                             "the numbers of microbatches differ, so the makespans are of unequal work"});
   }
 
   for_each_in_parallel(count(contenders), 0, [&](Id i) {

@@ -35,12 +35,13 @@ struct Standing {
 struct Comparison {
   Id stages = 0;                    ///< The fewest of any pipeline among them.
   std::vector<Standing> standings;  ///< The sound ones first, and the fastest of those.
+  Findings findings{};              ///< Warnings that are of no one standing.
 
   Verdict verdict() const;
 };
 
 /// Verifies and times each on the same model. The costs are those of a stage of the pipeline with the
-/// fewest, and one with twice as many stages pays half. Throws InvalidInput for costs that cannot be shared.
+/// fewest, and one with twice as many stages pays half. Throws InvalidInput if they cannot have one model.
 Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs);
 
 }  // namespace pipevet

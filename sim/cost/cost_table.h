@@ -20,8 +20,8 @@ class CostTable final : public Costs {
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
 
-  /// Of a whole F, I or W.
-  double pass(Op kind, Id stage) const { return price(by_stage_[stage], kind); }
+  /// Of a whole pass, or of a reduce_grad, unshard or reshard. That of FB is negative unless it is given.
+  double of_stage(Op op, Id stage) const { return price(by_stage_[stage], op); }
   double latency() const { return price(general_, Op::p2p); }
   bool differs_by_stage() const { return has_stages_; }
   /// For stages that hold this share of the layers. Messages and the nodes of a layer cost the same.

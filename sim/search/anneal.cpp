@@ -45,7 +45,8 @@ Timed anneal_by_clock(const Shop& shop, TorchClock clock, Timed start, Allowance
 Timed polish(const Shop& shop, TorchClock clock, Timed start, Allowance allowance, Random& random) {
   constexpr double turns_in_a_pass = 24;  // What a Slider spends on a pass, in the clock's turns.
   const double budget = turns_in_a_pass * allowance.sweeps * shop.passes();
-  const double heat = std::min(shop.latency, shop.mean_cost()) * random.between(0.1, 1.2);
+  const double heat =
+      std::clamp(shop.latency, shop.mean_cost() / 20, shop.mean_cost()) * random.between(0.1, 1.2);
   // Many paths are as long as the longest, so the makespan alone would hide most gains.
   const auto score = [](TorchClock::Reading reading) { return reading.makespan + (reading.mean_end / 2); };
 

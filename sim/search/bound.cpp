@@ -66,10 +66,11 @@ class Bounds {
     double work = 0;
 
     double idle() const { return length - work; }
-    void keep_if_idler(const Ramp& other) { *this = other.idle() > idle() ? other : *this; }
   };
 
-  /// Before a chunk's first I, and after its last F, the limit leaves a rank little to do.
+  /// Before chunk c's first I, and after its last F, the limit leaves a rank little to do. In the first
+  /// stretch chunks up to c free nothing, so a microbatch that gets to chunk j holds j + 1 activations, and
+  /// one that passes c holds c + 1 for all its work in later chunks. The second stretch is much the same.
   double by_ramps(Id rank) const {
     double later = shop_.work_of(rank);  // One microbatch in the chunks after the current one.
     double most_weight = 0;
@@ -77,8 +78,8 @@ class Bounds {
     for (const Id c : ids(shop_.vp)) most_weight = std::max(most_weight, cost(rank, c, Shop::W));
     const double total = later * shop_.microbatches;
 
-    Ramp up{head(shop_.track(rank, 0, Shop::F), 0)};
-    Ramp down;
+    std::vector<Ramp> ups{{head(shop_.track(rank, 0, Shop::F), 0)}};
+    std::vector<Ramp> downs;
     // The work of one microbatch in the chunks so far, and the most that one activation can stand for.
     double forwards = 0;
     double backwards = 0;
@@ -91,14 +92,20 @@ class Bounds {
       later -= cost(rank, c, Shop::F) + backward;
       best_forward = std::max(best_forward, forwards / (c + 1));
       best_backward = std::max(best_backward, backward);
-      up.keep_if_idler({head(shop_.track(rank, c, Shop::I), 0),
-                        shop_.limit * std::max(best_forward, (forwards + later) / (c + 1))});
-      down.keep_if_idler({tail(shop_.track(rank, c, Shop::F), shop_.microbatches - 1),
-                          shop_.limit * std::max(best_backward, (backwards + later) / (c + 1))});
+      ups.push_back({head(shop_.track(rank, c, Shop::I), 0),
+                     shop_.limit * std::max(best_forward, (forwards + later) / (c + 1))});
+      downs.push_back({tail(shop_.track(rank, c, Shop::F), shop_.microbatches - 1),
+                       shop_.limit * std::max(best_backward, (backwards + later) / (c + 1))});
     }
-    // If some work fits into neither, it parts the two, and their idle times add up.
-    if (up.work + down.work < total) return total + up.idle() + down.idle();
-    return total + std::max(up.idle(), down.idle());
+    double idle = 0;
+    for (const Ramp& up : ups) {
+      for (const Ramp& down : downs) {
+        // If some work fits into neither, it parts the two, and their idle times add up.
+        const bool apart = (up.work + down.work) * (1 + rounding) < total;
+        idle = std::max({idle, up.idle(), down.idle(), apart ? up.idle() + down.idle() : 0});
+      }
+    }
+    return total + idle;
   }
 
   /// Each activation lives for at least a round trip. The places for them fill and empty one by one.

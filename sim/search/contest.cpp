@@ -22,10 +22,9 @@ class Contest {
  public:
   Contest(const std::vector<Venue>& venues, const Settings& settings, double from, double to)
       : venues_(venues), settings_(settings), bound_(bound_of(venues)), done_(from), share_(to - from) {
-    // Transfers that take no time cost nothing under either lowering.
-    provisional_ = settings.lowering != Lowering::ideal && venues.front().shop.latency > 0;
-    // About four seconds of one core, but no more than a small shop can use, or less than a large one needs.
     const Shop& shop = venues.front().shop;
+    provisional_ = settings.lowering != Lowering::ideal && !TorchClock::is_ideal(shop, settings.runtime);
+    // About four seconds of one core, but no more than a small shop can use, or less than a large one needs.
     const double affordable = 1.5e8 / ((4.0 + shop.vp) * shop.passes());
     sweeps_ = std::clamp(affordable, 100.0, 60'000.0) * settings.effort * share_;
     width_ = 2 * static_cast<Id>(std::clamp(sweeps_ / 1500, 1.0, 16 * std::max(1.0, settings.effort)));
@@ -51,7 +50,7 @@ class Contest {
  private:
   using Method = std::function<Timed(const Shop&, Timed, Allowance, Random&)>;
 
-  TorchClock clock_for(const Shop& shop) const { return {shop, settings_.runtime.eager}; }
+  TorchClock clock_for(const Shop& shop) const { return {shop, settings_.runtime}; }
 
   Method with_clock(Timed (*method)(const Shop&, TorchClock, Timed, Allowance, Random&)) const {
     return [=, this](const Shop& shop, Timed start, Allowance allowance, Random& random) {
@@ -61,7 +60,7 @@ class Contest {
 
   bool is_won() const { return !entries_.empty() && meets(entries_.front().order.makespan, bound_); }
 
-  /// Those that fit, so that the result is never slower than one of them.
+  /// Those that fit, with each B as an I and a W. The result is never slower than one of them.
   std::vector<Entry> built_in_orders() const {
     const Shop& sizes = venues_.front().shop;
     std::vector<Entry> found(all_families().size());
@@ -105,7 +104,8 @@ class Contest {
     add_entries(std::max<Id>(4, width_), share, [&](Id i, Allowance allowance, Random& random) {
       const Venue& venue = venues_[i % venues_.size()];
       const Allowance third{(allowance.sweeps + 2) / 3, allowance.goal};
-      Timed order = i / 2 % 2 == 0 ? best_periodic(venue.shop, third, random) : Timed{{}, never};
+      const bool is_periodic = i / venues_.size() % 2 == 0;
+      Timed order = is_periodic ? best_periodic(venue.shop, third, random) : Timed{{}, never};
       if (order.makespan == never) order = best_greedy(venue.shop, third, random);
       return Entry{anneal(venue.shop, std::move(order), {2 * third.sweeps, third.goal}, random), &venue};
     });

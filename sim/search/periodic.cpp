@@ -16,15 +16,15 @@ class Pattern {
       : shop_(shop), period_(period), slots_(shop.tracks.size(), none) {
     const Id longest = 1 + random.below(5);
     const std::array strides{1 + random.below(longest), 1 + random.below(longest)};
-    const Id turning_rank = random.below(2) == 0 ? 0 : random.below(shop.pp);
+    const Id slow_ranks = random.below(2) == 0 ? 0 : random.below(shop.pp);
     const Id stages = shop.pp * shop.vp;
     place(shop.flow[0], 0);
     for (const Id i : ids(1, 2 * stages)) {
       const Id from = shop.tracks[shop.flow[i - 1]].rank;
       const Id to = shop.tracks[shop.flow[i]].rank;
-      const Id stride = std::min(from, to) < turning_rank ? strides[0] + 1 : strides[0];
-      const Id gap =
-          i % shop.pp == 0 ? 1 + random.below(Shop::kinds * shop.vp) : (from < to ? stride : strides[1]);
+      const Id down = from < slow_ranks ? strides[0] + 1 : strides[0];
+      const Id stride = from < to ? down : strides[1];
+      const Id gap = i % shop.pp == 0 ? 1 + random.below(Shop::kinds * shop.vp) : stride;
       place(shop.flow[i], slots_[shop.flow[i - 1]] + gap);
     }
     for (const Id i : ids(stages, 2 * stages)) place(shop.flow[i] + 1, slots_[shop.flow[i]] + 1);

@@ -53,9 +53,33 @@ void check_size(const Request& sizes) {
 Problem problem_of(const Request& sizes, const CostTable& costs, Id limit) {
   Problem problem{sizes.pp, sizes.vp, sizes.microbatches, limit, costs.latency()};
   for (const Id stage : ids(sizes.pp * sizes.vp)) {
-    problem.stages.push_back({costs.pass(Op::F, stage), costs.pass(Op::I, stage), costs.pass(Op::W, stage)});
+    problem.stages.push_back(
+        {costs.of_stage(Op::F, stage), costs.of_stage(Op::I, stage), costs.of_stage(Op::W, stage)});
   }
   return problem;
+}
+
+std::vector<Finding> uncounted(const CostTable& costs, Id stages, Lowering lowering) {
+  bool fuses = false;
+  bool keeps_books = false;
+  for (const Id stage : ids(stages)) {
+    const auto cost = [&](Op op) { return costs.of_stage(op, stage); };
+    fuses = fuses || cost(Op::FB) >= 0 || !meets(cost(Op::I) + cost(Op::W), cost(Op::B));
+    keeps_books = keeps_books || cost(Op::reduce_grad) + cost(Op::unshard) + cost(Op::reshard) > 0;
+  }
+  std::vector<Finding> warnings;
+  if (fuses) {
+    warnings.push_back({.rule = Rule::ignored_input,
+                        .severity = Severity::warning,
+                        .message = "the search and its bound are for F, I and W apart, so a schedule with a "
+                                   "cheaper B or FB may be faster",
+                        .hint = "`pipevet compare` sets the order beside the built-in schedules"});
+  }
+  if (keeps_books && lowering != Lowering::ideal) {
+    warnings.push_back({Rule::ignored_input, Severity::warning,
+                        "reduce_grad, unshard and reshard are timed, but do not steer the search"});
+  }
+  return warnings;
 }
 
 std::optional<Finding> refusal(const Problem& problem) {

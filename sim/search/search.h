@@ -32,14 +32,16 @@ struct Settings {
 
 struct Result {
   Order order;
-  Placement placement;
-  double makespan;  ///< By the search's own count, in which only passes and transfers take time.
-  double bound;     ///< No order of the placements that were tried is faster.
+  Placement placement = Placement::looped;
+  double makespan = 0;  ///< By the search's own count, in which only passes and transfers take time.
+  double bound = 0;     ///< No order of the placements that were tried is faster.
 };
 
 /// Throws InvalidInput if the request's sizes are past the limits.
 void check_size(const Request& sizes);
 Problem problem_of(const Request& sizes, const CostTable& costs, Id limit);
+/// Warnings for the costs that a problem leaves out.
+std::vector<Finding> uncounted(const CostTable& costs, Id stages, Lowering lowering);
 /// The finding for a limit that no order meets.
 std::optional<Finding> refusal(const Problem& problem);
 

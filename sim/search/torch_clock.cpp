@@ -5,14 +5,14 @@
 
 namespace pipevet::search {
 
-TorchClock::TorchClock(const Shop& shop, bool eager)
+TorchClock::TorchClock(const Shop& shop, const Runtime& runtime)
     : shop_(shop),
-      eager_(eager),
+      runtime_(runtime),
       ranks_(shop.pp),
       pauses_(shop.pp, std::vector<std::uint8_t>(shop.passes() / shop.pp)),
       done_(shop.tracks.size()),
       arrivals_(shop.passes()),
-      queues_(shop.pp) {}
+      queues_(std::size_t{2} * shop.pp) {}
 
 /// As schedules/lowering/bookkeeping.cpp, which keeps a row's next three stages unsharded.
 /// Returns the turns before the first pass.
@@ -23,7 +23,7 @@ Id TorchClock::count_pauses(const std::vector<Id>& row, std::vector<std::uint8_t
   for (const Id i : std::views::reverse(ids(count(row)))) {
     const Id stage = row[i] / Shop::kinds;
     if (stage == window[0]) continue;
-    const bool is_last = std::exchange(done_[stage * Shop::kinds], 1) == 0;
+    const bool is_last = std::exchange(done_[stage], 1) == 0;
     const bool is_new = stage != window[1] && stage != window[2];
     pauses[i] = static_cast<std::uint8_t>((is_last ? 1 : 0) + (is_new ? 1 : 0) +
                                           (is_new && window[2] != none ? 1 : 0));
@@ -42,12 +42,13 @@ TorchClock::Reading TorchClock::read(const Rows& rows) {
   }
   std::ranges::fill(done_, 0);
   std::ranges::fill(queues_, 0);
-  Reading reading{0, 0};
-  for (bool moved = true; moved; reading.turns += shop_.pp) {
+  std::uint64_t turns = 0;
+  for (bool moved = true; moved; turns += shop_.pp) {
     moved = false;
     for (Rank& rank : ranks_) moved = take_turn(rank) || moved;
   }
 
+  Reading reading{0, 0, static_cast<double>(turns)};
   for (const Rank& rank : ranks_) {
     if (rank.next != rank.end) return {.turns = reading.turns};
     reading.makespan = std::max(reading.makespan, rank.clock);
@@ -79,13 +80,23 @@ bool TorchClock::take_turn(Rank& rank) {
   return true;
 }
 
+/// A rank's peers are the two beside it on a ring.
+double& TorchClock::queue(Id rank, Id peer) {
+  const bool is_next = peer == (rank + 1 == shop_.pp ? 0 : rank + 1);
+  return queues_[(std::size_t{2} * rank) + (is_next && !runtime_.eager ? 1 : 0)];
+}
+
 double TorchClock::transfer(Id from, Id to) {
-  // Peers are neighbours, or the two ends of the pipeline, so a pair is known by one of its ranks.
-  const auto [low, high] = std::minmax(from, to);
-  const Id pair = low + 1 == high ? low : high;
-  double& ours = queues_[eager_ ? from : pair];
-  double& theirs = queues_[eager_ ? to : pair];
-  return ours = theirs = std::max({ranks_[from].clock, ranks_[to].clock, ours, theirs}) + shop_.latency;
+  const double sent = std::max(ranks_[from].clock, queue(from, to));
+  const double posted = std::max(ranks_[to].clock, queue(to, from));
+  const double end = std::max(sent, posted) + shop_.latency;
+  queue(from, to) = runtime_.buffered ? sent : end;
+  queue(to, from) = end;
+  if (runtime_.blocking || runtime_.ordered_launch) {
+    ranks_[from].clock = runtime_.blocking ? queue(from, to) : sent;
+    ranks_[to].clock = runtime_.blocking ? end : posted;
+  }
+  return end;
 }
 
 }  // namespace pipevet::search

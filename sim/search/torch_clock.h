@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "sim/engine/timeline.h"
+#include "sim/graph/runtime.h"
 #include "sim/search/shop.h"
 
 namespace pipevet::search {
@@ -13,11 +14,17 @@ namespace pipevet::search {
 /// So the sweep meets every step after those that it waits for, and can time it on the spot.
 class TorchClock {
  public:
-  /// With `eager`, a rank has one queue for all its peers.
-  TorchClock(const Shop& shop, bool eager);
+  /// Of the runtime, it leaves out only a cold start.
+  TorchClock(const Shop& shop, const Runtime& runtime);
+
+  /// Whether it would give every order its ideal time. A transfer then waits for nothing that its pass
+  /// would not wait for anyway.
+  static bool is_ideal(const Shop& shop, const Runtime& runtime) {
+    return shop.latency == 0 && !runtime.eager && !runtime.blocking && !runtime.ordered_launch;
+  }
 
   struct Reading {
-    double makespan = never;  ///< That, if the sweep stalls.
+    double makespan = never;  ///< `never` if the sweep stalls.
     double mean_end = never;  ///< Of the ranks.
     double turns = 0;         ///< Of the sweep, as a measure of effort.
   };
@@ -34,10 +41,11 @@ class TorchClock {
 
   Id count_pauses(const std::vector<Id>& row, std::vector<std::uint8_t>& pauses);
   bool take_turn(Rank& rank);
+  double& queue(Id rank, Id peer);
   double transfer(Id from, Id to);
 
   const Shop& shop_;
-  bool eager_;
+  Runtime runtime_;
   std::vector<Rank> ranks_;
   /// By rank and pass: the turns that REDUCE_GRAD, RESHARD and UNSHARD take after it.
   std::vector<std::vector<std::uint8_t>> pauses_;

@@ -49,7 +49,12 @@ TEST_CASE("compare gives every schedule the same model, and puts the fastest fir
         shell("pipevet sim --schedule zb1p --json " + flags).answer()["makespan"]);
   const auto odd = shell("pipevet compare --pp 3 --microbatches 6");
   CHECK(odd.status == 0);
-  CHECK(odd.err == "left out dualpipe: dualpipe needs an even number of ranks, not 3\n");
+  CHECK_CONTAINS(odd.out, "warning[config]: dualpipe is left out: dualpipe needs an even number of ranks");
+
+  const nlohmann::json layers = shell("pipevet compare --layers 16 --cost embd=3 --json " + flags).answer();
+  CHECK(layers["verdict"] == "ok");
+  CHECK(standing(layers, "combined").empty());
+  CHECK(standing(layers, "1f1b")["makespan"] == standing(layers, "torch-1f1b")["makespan"]);
 }
 
 TEST_CASE("compare takes files, and names the schedule that a finding is of") {
@@ -59,7 +64,7 @@ TEST_CASE("compare takes files, and names the schedule that a finding is of") {
   const nlohmann::json answer =
       shell("pipevet compare hangs.csv v.csv --schedule 1f1b --pp 2 --microbatches 4 --json").answer();
   CHECK(answer["verdict"] == "fault");
-  CHECK(answer["findings"].at(0)["schedule"] == "hangs.csv");
+  CHECK(answer["findings"].back()["schedule"] == "hangs.csv");
   CHECK(answer["schedules"].at(0)["name"] == "v.csv");
   CHECK_FALSE(standing(answer, "hangs.csv").contains("makespan"));
 
@@ -70,12 +75,18 @@ TEST_CASE("compare takes files, and names the schedule that a finding is of") {
   CHECK(standing(deferred, "1f1b")["verdict"] == "ok");
 }
 
-TEST_CASE("compare refuses what it would have to ignore or guess") {
+TEST_CASE("compare refuses, or warns of, what it would have to ignore or guess") {
   const Shell shell;
   const std::string two = "pipevet compare --schedule 1f1b,zbv --pp 2 --microbatches 4 ";
   CHECK_CONTAINS(shell(two + "--cost F@0=2").err, "the same number of stages, not 2 and 4");
   CHECK_CONTAINS(shell(two + "--set overlap=false").err, "has no option 'overlap'");
   CHECK_CONTAINS(shell(two + "--schedule zbw").err, "there is no schedule 'zbw'");
+  CHECK_CONTAINS(shell(two + "--schedule zbv:deferred").err, "NAME:KEY=VALUE, not 'zbv:deferred'");
+  CHECK_CONTAINS(shell(two + "--set forward_only=true").err, "some of these are forward only");
+  CHECK_CONTAINS(shell(two + "--block " + in_repository("examples/blocks/mlp.block").string()).err,
+                 "a block needs");
+  CHECK_CONTAINS(shell(two + "--vp 4").out, "--vp is ignored");
+  CHECK_CONTAINS(shell(two + "--schedule zbv:microbatches=8").out, "unequal work");
   CHECK(shell("pipevet compare").status == 2);
   CHECK(shell("pipevet compare --schedule zbv").status == 2);
 }
@@ -103,6 +114,9 @@ TEST_CASE("search says optimal only at the bound") {
   CHECK_CONTAINS(shell(line + "4").out, "optimal: it meets the lower bound of 27\n");
   CHECK_CONTAINS(shell(line + "2").out, "5.13% above the lower bound of 39\n");
   CHECK(shell(line + "4 --cost reduce_grad=1 --json").answer()["optimal"] == false);
+  CHECK_CONTAINS(shell(line + "4 --cost reduce_grad=1").out, "do not steer the search");
+  CHECK_CONTAINS(shell(line + "4 --cost B=1.2,I=1,W=1").out, "a cheaper B or FB may be faster");
+  CHECK_CONTAINS(shell(line + "4 --cost B=0.3,I=0.1,W=0.2").out, "ok: no faults");
 }
 
 TEST_CASE("search names the least feasible limit, and refuses bad flags before it starts") {

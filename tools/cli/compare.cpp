@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "schedules/catalog.h"
+#include "schedules/families.h"
+#include "schedules/model/model.h"
 #include "schedules/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
@@ -30,6 +31,10 @@ Entrant built_in_entrant(Options options, std::string_view text) {
   const std::vector<std::string_view> parts = split(text, ':');
   options.schedule = parts.front();
   if (family_named(options.schedule).chunks != 0) options.vp = "";
+  if (!std::ranges::all_of(parts | std::views::drop(1),
+                           [](auto part) { return split(part, '=').size() == 2; })) {
+    throw InvalidInput(fmt::format("--schedule takes NAME or NAME:KEY=VALUE, not {}", quote(text)));
+  }
   return {std::string(text), std::move(options), {parts.begin() + 1, parts.end()}};
 }
 
@@ -51,41 +56,73 @@ void deal_settings(std::vector<Entrant>& entrants) {
   }
 }
 
-std::vector<Contender> contenders_of(const Options& options) {
+/// Families differ in this default, and all must have one model.
+void untie_embeddings(std::vector<Entrant>& entrants) {
+  const auto ties = [](const Entrant& entrant) {
+    return entrant.options.file.empty() && family_named(entrant.options.schedule).ties_embedding();
+  };
+  if (std::ranges::all_of(entrants, ties)) return;
+  for (Entrant& entrant : entrants) {
+    Options& options = entrant.options;
+    if (ties(entrant) && options.blocks.empty() && has_model(options.sweep().base)) {
+      options.settings.insert(options.settings.begin(), "untie_embeddings_and_output_weights=true");
+    }
+  }
+}
+
+bool has_sizes(const Options& options) {
+  return !options.pp.empty() || !options.vp.empty() || !options.microbatches.empty();
+}
+
+std::vector<Entrant> entrants_of(const Options& options) {
   const auto& [files, schedules] = options.compare;
-  const bool has_sizes = !options.pp.empty() || !options.vp.empty() || !options.microbatches.empty();
-  if ((has_sizes || !schedules.empty() || files.empty()) &&
-      (options.pp.empty() || options.microbatches.empty())) {
+  const bool has_built_in = has_sizes(options) || !schedules.empty() || files.empty();
+  if (has_built_in && (options.pp.empty() || options.microbatches.empty())) {
     throw InvalidInput(
         "give files to compare, or --pp P --microbatches M for the built-in schedules, or both");
   }
-  const bool takes_all = has_sizes && schedules.empty();
   std::vector<Entrant> entrants;
   entrants.reserve(files.size());
   for (const std::string& path : files) entrants.push_back(file_entrant(options, path));
-  for (const std::string& list : takes_all ? schedule_names() : schedules) {
+  for (const std::string& list : has_built_in&& schedules.empty() ? schedule_names() : schedules) {
     for (const std::string_view text : split(list, ',')) entrants.push_back(built_in_entrant(options, text));
   }
   deal_settings(entrants);
+  untie_embeddings(entrants);
+  return entrants;
+}
 
-  std::vector<Contender> contenders;
-  for (const Entrant& entrant : entrants) {
-    Schedule schedule = entrant.options.load().schedule;
-    if (takes_all && entrant.options.file.empty() && !schedule.program) {
-      note(fmt::format("left out {}: {}\n", entrant.name, schedule.findings.front().message));
-    } else {
-      contenders.push_back({entrant.name, std::move(schedule)});
-    }
-  }
-  if (contenders.empty()) throw InvalidInput("no built-in schedule takes these settings");
-  return contenders;
+bool is_refusal(const Finding& finding) {
+  return finding.rule == Rule::config && finding.severity == Severity::error;
 }
 
 }  // namespace
 
 Verdict compare(const Options& options) {
-  const Comparison comparison =
-      pipevet::compare(contenders_of(options), options.checks(), options.cost_text());
+  const std::vector<Entrant> entrants = entrants_of(options);
+  std::vector<Finding> warnings;
+  if (!options.vp.empty() &&
+      std::ranges::all_of(entrants, [](const Entrant& e) { return e.options.vp.empty(); })) {
+    warnings.push_back(
+        {Rule::ignored_input, Severity::warning, "--vp is ignored, because each of these has its own"});
+  }
+  std::vector<Contender> contenders;
+  for (const Entrant& entrant : entrants) {
+    Schedule schedule = entrant.options.load().schedule;
+    const bool is_named = !entrant.options.file.empty() || !options.compare.schedules.empty();
+    const auto refusal = std::ranges::find_if(schedule.findings, is_refusal);
+    if (is_named || refusal == schedule.findings.end()) {
+      contenders.push_back({entrant.name, std::move(schedule)});
+    } else {
+      warnings.push_back({Rule::config, Severity::warning,
+                          fmt::format("{} is left out: {}", entrant.name, refusal->message)});
+    }
+  }
+  if (contenders.empty())
+    throw InvalidInput("no built-in schedule takes these settings; " + warnings.front().message);
+
+  Comparison comparison = pipevet::compare(contenders, options.checks(), options.cost_text());
+  for (Finding& warning : warnings) comparison.findings.add(std::move(warning));
   print(options.json ? comparison_json(comparison) : comparison_text(comparison, screen_of(stdout)));
   return comparison.verdict();
 }

@@ -155,7 +155,7 @@ std::string search_json(const Subject& subject, const Report& report, const std:
 }
 
 std::string comparison_json(const Comparison& comparison) {
-  Json json = answer(comparison.verdict(), {});
+  Json json = answer(comparison.verdict(), comparison.findings);
   for (const Standing& standing : comparison.standings) {
     const Json own = answer(standing.findings.verdict(), standing.findings);
     for (const char* key : {"findings", "omitted"}) {

@@ -75,6 +75,9 @@ Verdict search_order(const Options& options) {
 
   const search::Result result = find(problem, options, checks.runtime);
   Schedule& schedule = subject.schedule = lower(result.order, options.chosen_lowering());
+  for (Finding& warning : search::uncounted(costs, result.order.stages, options.chosen_lowering())) {
+    schedule.findings.push_back(std::move(warning));
+  }
   const Report report = options.verify_and_time(schedule, checks);
   const std::optional<Summary> summary = summary_of(report);
 

@@ -71,8 +71,8 @@ std::string families_text(const Screen& screen) {
       text += hanging("  limits", limits, indent, screen);
     }
     if (family.options.empty()) continue;
-    const Family& first = *std::ranges::find(all_families(), family.options.data(),
-                                             [](const Family& f) { return f.options.data(); });
+    const Family& first = *std::ranges::find_if(
+        all_families(), [&](const Family& f) { return std::ranges::equal(f.options, family.options); });
     const bool repeats = &first != &family && family.options.size() > 2;
     text += hanging(
         "  options",
@@ -85,7 +85,7 @@ std::string families_text(const Screen& screen) {
 }
 
 std::string comparison_text(const Comparison& comparison, const Screen& screen) {
-  std::string text;
+  std::string text = findings_text(comparison.findings, "", screen);
   std::vector<Cells> rows{{"schedule", "verdict", "ranks", "stages", "microbatches", "makespan", "vs first",
                            "bubble", "activations", "weights"}};
   bool scaled = false;

@@ -17,6 +17,14 @@ namespace {
 using search::Problem;
 using search::Random;
 
+constexpr std::array runtimes{"torch-lazy",
+                              "torch-eager",
+                              "torch-lazy,blocking",
+                              "torch-lazy,buffered",
+                              "torch-eager,ordered-launch",
+                              "torch-lazy,ordered-launch,buffered",
+                              "torch-eager,blocking,buffered"};
+
 struct Case {
   Request sizes;
   std::string cost;
@@ -118,22 +126,45 @@ TEST_CASE("every order that the search makes is sound and fits, and its clocks a
     CHECK(slider.makespan() <= ceiling);
     CHECK(peak_of(ideal.summary) <= c.limit);
     CHECK(search::meets(search::lower_bound(shop), slider.makespan()));
-    for (const bool eager : {false, true}) {
-      const Outcome lowered = c.timed(order, Lowering::torch, eager ? "torch-eager" : "torch-lazy");
+    for (const char* runtime : runtimes) {
+      CAPTURE(runtime);
+      const Outcome lowered = c.timed(order, Lowering::torch, runtime);
       CHECK(lowered.findings.empty());
-      CHECK(lowered.summary.makespan == search::TorchClock(shop, eager).read(slider.rows()).makespan);
+      CHECK(lowered.summary.makespan ==
+            search::TorchClock(shop, parse_runtime(runtime)).read(slider.rows()).makespan);
     }
+  }
+}
+
+TEST_CASE("the bound does not depend on the unit of the costs") {
+  Random random(5);
+  for (int round = 0; round < 2000 * effort(); ++round) {
+    const Case c = any_case(random);
+    CAPTURE(c.text());
+    Problem whole = c.problem();
+    whole.limit = std::min(whole.limit, whole.vp * whole.microbatches);
+    // Equal stages make the ties that rounding can break.
+    if (round % 2 == 0) whole.stages.assign(whole.stages.size(), search::StageCosts(whole.stages.front()));
+    Problem tenths = whole;
+    tenths.latency /= 10;
+    for (search::StageCosts& costs : tenths.stages)
+      costs = {costs.forward / 10, costs.input / 10, costs.weight / 10};
+    CHECK(10 * search::lower_bound({tenths, Placement::v}) ==
+          doctest::Approx(search::lower_bound({whole, Placement::v})));
   }
 }
 
 TEST_CASE("a result is sound, fits, takes the time that it claims, and is no faster than the bound") {
   Random random(4);
-  for (int round = 0; round < 30 * effort(); ++round) {
+  for (int round = 0; round < 70 * effort(); ++round) {
     const Case c = any_case(random);
     CAPTURE(c.text());
-    const Lowering lowering = round % 2 == 0 ? Lowering::torch : Lowering::ideal;
-    const search::Result result = search::find_order(c.problem(), {.lowering = lowering, .effort = 0.01});
-    const Outcome outcome = c.timed(result.order, lowering);
+    const Lowering lowering = round % 4 == 0 ? Lowering::ideal : Lowering::torch;
+    const char* runtime = runtimes.at(random.below(count(runtimes)));
+    CAPTURE(runtime);
+    const search::Result result = search::find_order(
+        c.problem(), {.lowering = lowering, .runtime = parse_runtime(runtime), .effort = 0.01});
+    const Outcome outcome = c.timed(result.order, lowering, runtime);
     REQUIRE(outcome.findings.empty());
     CHECK(peak_of(outcome.summary) <= c.limit);
     CHECK(outcome.summary.makespan == result.makespan);
@@ -161,6 +192,16 @@ TEST_CASE("the bound is ZB1P's time at its limit, and one microbatch at a time a
   CHECK(bound(8) == (24 * 15) + (7 * 7));
   CHECK(bound(1) == 24 * ((8 * 11) + 4));
   CHECK(bound(24) == (24 * 15) + (7 * 5));
+}
+
+TEST_CASE("the search beats ZB-V where the runtime alone makes transfers wait") {
+  const Case c{{"", 4, 2, 8}, "F=7,I=2,W=2", 8};
+  for (const char* runtime : {"torch-eager", "torch-lazy,blocking"}) {
+    const Order order =
+        search::find_order(c.problem(), {.runtime = parse_runtime(runtime), .effort = 0.05}).order;
+    CHECK(c.timed(order, Lowering::torch, runtime).summary.makespan <
+          run(built("zbv pp=4 microbatches=8"), {.runtime = runtime, .cost = c.cost}).summary.makespan);
+  }
 }
 
 TEST_CASE("memory that buys no time is left free") {
