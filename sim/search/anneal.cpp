@@ -43,7 +43,7 @@ Timed anneal_by_clock(const Shop& shop, TorchClock clock, Timed start, Allowance
 }
 
 Timed polish(const Shop& shop, TorchClock clock, Timed start, Allowance allowance, Random& random) {
-  constexpr double turns_in_a_pass = 24;  // What a Slider spends on a pass, in the clock's turns.
+  constexpr double turns_in_a_pass = 26;  // What a Slider spends on a pass, in the clock's turns.
   const double budget = turns_in_a_pass * allowance.sweeps * shop.passes();
   const double heat =
       std::clamp(shop.latency, shop.mean_cost() / 20, shop.mean_cost()) * random.between(0.1, 1.2);

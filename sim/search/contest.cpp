@@ -25,7 +25,7 @@ class Contest {
     const Shop& shop = venues.front().shop;
     provisional_ = settings.lowering != Lowering::ideal && !TorchClock::is_ideal(shop, settings.runtime);
     // About four seconds of one core, but no more than a small shop can use, or less than a large one needs.
-    const double affordable = 1.5e8 / ((4.0 + shop.vp) * shop.passes());
+    const double affordable = 1.7e8 / ((4.0 + shop.vp) * shop.passes());
     sweeps_ = std::clamp(affordable, 100.0, 60'000.0) * settings.effort * share_;
     width_ = 2 * static_cast<Id>(std::clamp(sweeps_ / 1500, 1.0, 16 * std::max(1.0, settings.effort)));
   }
@@ -33,15 +33,17 @@ class Contest {
   Result run() && {
     const std::vector<Entry> known = built_in_orders();
     entries_ = known;
-    add_new_orders(0.25);
+    select();
+    add_new_orders(0.2, 1);
+    add_new_orders(0.2, venues_.size());
     if (provisional_) {
-      improve(0.15, 1, anneal);
+      improve(0.1, 1, anneal);
       entries_.insert(entries_.begin(), known.begin(), known.end());
       retime();
-      improve(0.2, 2, with_clock(anneal_by_clock));
-      improve(0.4, 3, with_clock(polish));
+      improve(0.15, 2, with_clock(anneal_by_clock));
+      improve(0.35, 3, with_clock(polish));
     } else {
-      improve(0.75, 4, anneal);
+      improve(0.6, 4, anneal);
     }
     const auto& [order, venue] = entries_.front();
     return {venue->shop.order_of(order.rows), venue->shop.placement, order.makespan, bound_};
@@ -59,6 +61,13 @@ class Contest {
   }
 
   bool is_won() const { return !entries_.empty() && meets(entries_.front().order.makespan, bound_); }
+
+  /// Of the leading entry, under the lowering that was asked for.
+  double best_time() const {
+    if (entries_.empty()) return never;
+    const auto& [best, venue] = entries_.front();
+    return provisional_ ? clock_for(venue->shop).read(best.rows).makespan : best.makespan;
+  }
 
   /// Those that fit, with each B as an I and a W. The result is never slower than one of them.
   std::vector<Entry> built_in_orders() const {
@@ -92,22 +101,26 @@ class Contest {
     });
     select();
     done_ += share * share_;
-    const auto& [best, venue] = entries_.front();
-    settings_.on_progress(
-        {done_, provisional_ ? clock_for(venue->shop).read(best.rows).makespan : best.makespan, bound_});
+    settings_.on_progress({done_, best_time(), bound_});
   }
 
-  /// A new order shows its worth only once its two ends are filled, so it is annealed before it competes.
-  void add_new_orders(double share) {
-    select();
-    if (is_won()) return;
-    add_entries(std::max<Id>(4, width_), share, [&](Id i, Allowance allowance, Random& random) {
-      const Venue& venue = venues_[i % venues_.size()];
-      const Allowance third{(allowance.sweeps + 2) / 3, allowance.goal};
-      const bool is_periodic = i / venues_.size() % 2 == 0;
-      Timed order = is_periodic ? best_periodic(venue.shop, third, random) : Timed{{}, never};
-      if (order.makespan == never) order = best_greedy(venue.shop, third, random);
-      return Entry{anneal(venue.shop, std::move(order), {2 * third.sweeps, third.goal}, random), &venue};
+  /// On the most promising placements that could still win, up to `most` of them. A new order shows its worth
+  /// only once its two ends are filled, so it is annealed before it competes.
+  void add_new_orders(double share, std::size_t most) {
+    std::vector<const Venue*> open;
+    const double best = best_time();
+    for (const Venue& venue : venues_) {
+      if (!meets(best, venue.bound)) open.push_back(&venue);
+    }
+    if (open.empty()) return;
+    std::ranges::stable_sort(open, {}, &Venue::bound);
+    open.resize(std::min(open.size(), most));
+    add_entries(std::max(2 * count(open), width_), share, [&](Id i, Allowance allowance, Random& random) {
+      const Venue& venue = *open[i / 2 % open.size()];
+      const Allowance half{(allowance.sweeps + 1) / 2, allowance.goal};
+      Timed order = i % 2 == 0 ? best_periodic(venue.shop, half, random) : Timed{{}, never};
+      if (order.makespan == never) order = best_greedy(venue.shop, half, random);
+      return Entry{anneal(venue.shop, std::move(order), half, random), &venue};
     });
   }
 

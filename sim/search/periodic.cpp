@@ -1,31 +1,67 @@
 #include "sim/search/periodic.h"
 
 #include <algorithm>
+#include <set>
 
 #include "sim/search/slider.h"
 
 namespace pipevet::search {
 namespace {
 
+/// The shortest in which rank 0 can do its passes, and hold a microbatch for the shortest round trips.
+Id least_period(const Shop& shop) {
+  Id lifetimes = 0;
+  for (const Id chunk : ids(shop.vp)) {
+    lifetimes += (2 * ((shop.pp * shop.vp) - stage_at(shop.placement, shop.pp, 0, chunk))) + 1;
+  }
+  return std::max(Shop::kinds * shop.vp, (lifetimes + shop.limit - 1) / shop.limit);
+}
+
+/// The longer a pattern's strides, the more slack it has, and the more it holds.
+struct Shape {
+  Id period = 0;
+  Id down = 0;              ///< The stride to a higher rank,
+  Id up = 0;                ///< and to a lower one.
+  Id slow_ranks = 0;        ///< From this many ranks, the stride down is one more.
+  std::vector<Id> turns{};  ///< The stride at each end of the pipeline.
+};
+
+Shape any_shape(const Shop& shop, Random& random) {
+  const Id least = least_period(shop);
+  const Id longest = 1 + random.below(5);
+  Shape shape{.period = least + (random.below(4) == 0 ? random.below(2 + (least / 4)) : 0),
+              .down = 1 + random.below(longest),
+              .up = 1 + random.below(longest),
+              .slow_ranks = random.below(2) == 0 ? 0 : random.below(shop.pp),
+              .turns = std::vector<Id>((std::size_t{2} * shop.vp) - 1)};
+  for (Id& turn : shape.turns) turn = 1 + random.below(Shop::kinds * shop.vp);
+  return shape;
+}
+
+/// With about half of its fields from the other.
+Shape mixed(Shape shape, const Shape& other, Random& random) {
+  const auto mix = [&](Id& ours, Id theirs) { ours = random.below(2) == 0 ? theirs : ours; };
+  for (const auto field : {&Shape::period, &Shape::down, &Shape::up, &Shape::slow_ranks})
+    mix(shape.*field, other.*field);
+  for (const Id i : ids(count(shape.turns))) mix(shape.turns[i], other.turns[i]);
+  return shape;
+}
+
 /// The first microbatch, on a grid where every pass takes one slot. No two passes of a rank are a multiple
 /// of the period apart, so it can be repeated.
 class Pattern {
  public:
-  /// A random one. The longer its strides from rank to rank, the more slack it has, and the more it holds.
-  Pattern(const Shop& shop, Id period, Random& random)
-      : shop_(shop), period_(period), slots_(shop.tracks.size(), none) {
-    const Id longest = 1 + random.below(5);
-    const std::array strides{1 + random.below(longest), 1 + random.below(longest)};
-    const Id slow_ranks = random.below(2) == 0 ? 0 : random.below(shop.pp);
+  Pattern(const Shop& shop, const Shape& shape)
+      : shop_(shop), period_(shape.period), slots_(shop.tracks.size(), none) {
     const Id stages = shop.pp * shop.vp;
     place(shop.flow[0], 0);
     for (const Id i : ids(1, 2 * stages)) {
       const Id from = shop.tracks[shop.flow[i - 1]].rank;
       const Id to = shop.tracks[shop.flow[i]].rank;
-      const Id down = from < slow_ranks ? strides[0] + 1 : strides[0];
-      const Id stride = from < to ? down : strides[1];
-      const Id gap = i % shop.pp == 0 ? 1 + random.below(Shop::kinds * shop.vp) : stride;
-      place(shop.flow[i], slots_[shop.flow[i - 1]] + gap);
+      const Id down = from < shape.slow_ranks ? shape.down + 1 : shape.down;
+      const Id stride = from < to ? down : shape.up;
+      place(shop.flow[i],
+            slots_[shop.flow[i - 1]] + (i % shop.pp == 0 ? shape.turns[(i / shop.pp) - 1] : stride));
     }
     for (const Id i : ids(stages, 2 * stages)) place(shop.flow[i] + 1, slots_[shop.flow[i]] + 1);
   }
@@ -39,6 +75,13 @@ class Pattern {
         held -= shop_.tracks[id].memory * static_cast<int>(slots_[id] / period_);
       return shop_.fits(one_period(rank), held);
     });
+  }
+
+  /// Equal for patterns that are the same.
+  std::vector<Id> key() const {
+    std::vector<Id> key = slots_;
+    key.push_back(period_);
+    return key;
   }
 
   Rows repeated() const {
@@ -76,28 +119,24 @@ class Pattern {
   std::vector<Id> slots_;  ///< By track.
 };
 
-/// The shortest in which rank 0 can do its passes, and hold a microbatch for the shortest round trips.
-Id least_period(const Shop& shop) {
-  Id lifetimes = 0;
-  for (const Id chunk : ids(shop.vp)) {
-    lifetimes += (2 * ((shop.pp * shop.vp) - stage_at(shop.placement, shop.pp, 0, chunk))) + 1;
-  }
-  return std::max(Shop::kinds * shop.vp, (lifetimes + shop.limit - 1) / shop.limit);
-}
-
 }  // namespace
 
 Timed best_periodic(const Shop& shop, Allowance allowance, Random& random) {
-  const Id least = least_period(shop);
   Timed best{{}, never};
+  Shape chosen;
+  std::set<std::vector<Id>> seen;
   for (double spent = 0; spent < allowance.sweeps && best.makespan > allowance.goal;) {
-    const Pattern pattern(shop, least + (random.below(4) == 0 ? random.below(2 + (least / 4)) : 0), random);
+    Shape shape = any_shape(shop, random);
+    if (best.makespan != never && random.below(4) == 0) shape = mixed(shape, chosen, random);
+    const Pattern pattern(shop, shape);
     spent += 0.25 * shop.vp / shop.microbatches;
-    if (!pattern.fits()) continue;
+    if (!pattern.fits() || !seen.insert(pattern.key()).second) continue;
     Rows rows = pattern.repeated();
-    const double makespan = Slider(shop, rows).makespan();
-    if (makespan < best.makespan) best = {std::move(rows), makespan};
     spent += 0.7;
+    const double makespan = Slider(shop, rows).makespan();
+    if (makespan >= best.makespan) continue;
+    best = {std::move(rows), makespan};
+    chosen = std::move(shape);
   }
   return best;
 }
