@@ -10,6 +10,7 @@
 
 #include "exec/cpu/fabric.h"
 #include "exec/cpu/kernels.h"
+#include "exec/cpu/linger.h"
 
 namespace pipevet::exec {
 namespace {
@@ -51,7 +52,7 @@ class Junction {
     me.unfinished = exchange.kind ? 1 : exchange.parcels.size();
     if (exchange.kind) meet({place, memory, exchange.in, &exchange}, dtype, lock);
     for (const Parcel& parcel : exchange.parcels) post({place, memory, parcel.region}, parcel, dtype, lock);
-    me.finished.wait(lock, [&] { return me.unfinished == 0 || aborted_; });
+    linger(me.finished, lock, [&] { return me.unfinished == 0 || aborted_; });
   }
 
   void abort() {
