@@ -63,7 +63,6 @@ void Team::read(const Letter& letter) {
   if (!letter.text || letter.text->empty()) {
     const bool expected = reports_[letter.from].has_value();
     reports_[letter.from] = reports_[letter.from].value_or("");
-
     if (expected) return;
     throw Ending(Ending::lost, fmt::format("the process of rank {} has gone", letter.from));
   }
