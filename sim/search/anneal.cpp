@@ -20,10 +20,11 @@ Timed cool(const Shop& shop, Timed best, Allowance allowance, Random& random, Ju
     const double ceiling = std::max(slider.makespan(), shortest + (slack * warmth));
     slider.sweep(heat * warmth, ceiling * (1 + rounding), random);
     shortest = std::min(shortest, slider.makespan());
-    // The last order wins a tie, so that the next run starts from somewhere new.
     const double makespan = judge(slider);
-    if (makespan < best.makespan * (left == 1 ? 1 + rounding : 1 - rounding))
+    // The last order wins a tie, so that the next run starts from somewhere new.
+    if (makespan < best.makespan * (left == 1 ? 1 + rounding : 1 - rounding)) {
       best = {slider.rows(), makespan};
+    }
   }
   return best;
 }

@@ -35,8 +35,9 @@ class Bounds {
     };
     std::vector<Job> jobs;
     for (const Id id : shop_.tracks_of(rank)) {
-      for (const Id k : ids(shop_.microbatches))
+      for (const Id k : ids(shop_.microbatches)) {
         jobs.push_back({tail(id, k), head(id, k), shop_.tracks[id].cost});
+      }
     }
     std::ranges::sort(jobs, {}, &Job::head);
     jobs.push_back({0, never, 0});

@@ -41,8 +41,9 @@ Shape any_shape(const Shop& shop, Random& random) {
 /// With about half of its fields from the other.
 Shape mixed(Shape shape, const Shape& other, Random& random) {
   const auto mix = [&](Id& ours, Id theirs) { ours = random.below(2) == 0 ? theirs : ours; };
-  for (const auto field : {&Shape::period, &Shape::down, &Shape::up, &Shape::slow_ranks})
+  for (const auto field : {&Shape::period, &Shape::down, &Shape::up, &Shape::slow_ranks}) {
     mix(shape.*field, other.*field);
+  }
   for (const Id i : ids(count(shape.turns))) mix(shape.turns[i], other.turns[i]);
   return shape;
 }
@@ -71,8 +72,9 @@ class Pattern {
     return std::ranges::all_of(ids(shop_.pp), [&](Id rank) {
       // At the start of a period, each track has done as many passes fewer as it starts periods late.
       int held = 0;
-      for (const Id id : shop_.tracks_of(rank))
+      for (const Id id : shop_.tracks_of(rank)) {
         held -= shop_.tracks[id].memory * static_cast<int>(slots_[id] / period_);
+      }
       return shop_.fits(one_period(rank), held);
     });
   }

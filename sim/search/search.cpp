@@ -21,8 +21,9 @@ std::vector<Venue> venues_of(const Problem& problem, const Settings& settings) {
   std::vector<Venue> venues;
   for (const Placement placement : {Placement::looped, Placement::v}) {
     const bool repeats = placement == Placement::v && (problem.vp == 1 || problem.pp == 1);
-    if (settings.placement ? placement == settings.placement : !repeats)
+    if (settings.placement ? placement == settings.placement : !repeats) {
       venues.push_back({{problem, placement}});
+    }
   }
   for_each_in_parallel(count(venues), settings.threads,
                        [&](Id i) { venues[i].bound = lower_bound(venues[i].shop); });

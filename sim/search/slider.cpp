@@ -130,8 +130,9 @@ bool Slider::try_jump(Rank& rank, Id track, double heat, double ceiling, Random&
   if (after > ceiling) return false;
   // Most jumps change nothing. Those must be neither all taken nor all refused, or the order stands still.
   const double luck = random.unit();
-  if (after > before + (heat * luck * luck * luck) || (luck < 0.2 && after > before - (heat / 1000)))
+  if (after > before + (heat * luck * luck * luck) || (luck < 0.2 && after > before - (heat / 1000))) {
     return false;
+  }
 
   for (const Id i : ids(place)) {
     queue[i].tail = tails_[shop_.pass(queue[i].track, shop_.microbatches - 1 - queue[i].k)] = shortened_[i];

@@ -118,8 +118,9 @@ Verdict compare(const Options& options) {
                           fmt::format("{} is left out: {}", entrant.name, refusal->message)});
     }
   }
-  if (contenders.empty())
+  if (contenders.empty()) {
     throw InvalidInput("no built-in schedule takes these settings; " + warnings.front().message);
+  }
 
   Comparison comparison = pipevet::compare(contenders, options.checks(), options.cost_text());
   for (Finding& warning : warnings) comparison.findings.add(std::move(warning));

@@ -93,8 +93,9 @@ Verdict search_order(const Options& options) {
   const Screen screen = screen_of(to_pipe ? stderr : stdout);
   (to_pipe ? note : print)(run_text(report, summary, screen) + search_text(result, summary, screen) +
                            report_text(subject, report, checks, screen));
-  if (!to_pipe)
+  if (!to_pipe) {
     note(to_file ? fmt::format("wrote {}\n", options.output) : "-o FILE writes the order as a CSV\n");
+  }
   return report.verdict();
 }
 

@@ -91,8 +91,9 @@ std::string comparison_text(const Comparison& comparison, const Screen& screen) 
   bool scaled = false;
   for (const Standing& standing : comparison.standings) {
     const std::string findings = findings_text(standing.findings, standing.file, screen);
-    if (!findings.empty())
+    if (!findings.empty()) {
       text += fmt::format("{}\n{}\n", styled(printable(standing.name), "1;4", screen), findings);
+    }
     rows.push_back(cells_of(standing, comparison.standings.front()));
     scaled = scaled || standing.stages > comparison.stages;
   }

@@ -21,8 +21,9 @@ class Enumeration {
         const Id stage = stage_at(placement, problem.pp, rank, chunk);
         rank_of_[stage] = rank;
         for (const Id mb : ids(problem.microbatches)) {
-          for (const auto kind : {Action::F, Action::I, Action::W})
+          for (const auto kind : {Action::F, Action::I, Action::W}) {
             passes.push_back(Action::of(kind, stage, mb));
+          }
         }
       }
       list_rows(passes, rows_[rank]);
@@ -56,8 +57,9 @@ class Enumeration {
       moved = false;
       for (const Id rank : ids(problem_.pp)) {
         const Row& row = order.rows[rank];
-        for (; next[rank] < row.size() && run(row[next[rank]], ends, clocks[rank]); ++next[rank])
+        for (; next[rank] < row.size() && run(row[next[rank]], ends, clocks[rank]); ++next[rank]) {
           moved = true;
+        }
       }
     }
     const auto is_done = [&](Id rank) { return next[rank] == order.rows[rank].size(); };
@@ -104,8 +106,9 @@ class Enumeration {
       for (const Id i : ids(count(partial.left))) {
         const Action& pass = partial.left[i];
         if (pass.kind == Action::F && partial.held == problem_.limit) continue;
-        if (std::ranges::any_of(partial.left, [&](const Action& other) { return precedes(other, pass); }))
+        if (std::ranges::any_of(partial.left, [&](const Action& other) { return precedes(other, pass); })) {
           continue;
+        }
         Partial& longer = open.emplace_back(partial);
         longer.row.push_back(pass);
         longer.left.erase(longer.left.begin() + i);

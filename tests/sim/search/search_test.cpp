@@ -147,8 +147,9 @@ TEST_CASE("the bound does not depend on the unit of the costs") {
     if (round % 2 == 0) whole.stages.assign(whole.stages.size(), search::StageCosts(whole.stages.front()));
     Problem tenths = whole;
     tenths.latency /= 10;
-    for (search::StageCosts& costs : tenths.stages)
+    for (search::StageCosts& costs : tenths.stages) {
       costs = {costs.forward / 10, costs.input / 10, costs.weight / 10};
+    }
     CHECK(10 * search::lower_bound({tenths, Placement::v}) ==
           doctest::Approx(search::lower_bound({whole, Placement::v})));
   }
