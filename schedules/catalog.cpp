@@ -94,9 +94,8 @@ Finding explain(const Request& request, const Refusal& refusal) {
 }
 
 Schedule generate(const Family& family, const Request& request, Lowering lowering) {
-  if (family.order != nullptr) return lower(family.order(request), lowering_for(request, lowering));
-  if (lowering == Lowering::ideal) return lower(order_of(request), lowering);
-  return {.program = family.program(request)};
+  if (family.program != nullptr && lowering != Lowering::ideal) return {.program = family.program(request)};
+  return lower(order_of(request), lowering_for(request, lowering));
 }
 
 bool defers(const Request& request) { return request.flag("defer_pp_recv").value_or(false); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -41,10 +42,10 @@ inline Id partner_stage(const Action& message) {
   return later ? Id{message.stage} + 1 : Id{message.stage} - 1;
 }
 
-/// The send that a receive is meant to meet.
-inline Action partner_of(const Action& receive) {
-  const Action::Kind kind = receive.kind == Action::RECV_F ? Action::SEND_F : Action::SEND_B;
-  return Action::of(kind, partner_stage(receive), receive.mb);
+/// The receive that a send is meant to meet, or the reverse.
+inline Action partner_of(const Action& message) {
+  constexpr std::array kinds{Action::RECV_F, Action::RECV_B, Action::SEND_F, Action::SEND_B};
+  return Action::of(kinds.at(message.kind - Action::SEND_F), partner_stage(message), message.mb);
 }
 
 /// The messages that would bring an F, B or I its input, and take its result away.

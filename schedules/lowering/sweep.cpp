@@ -60,22 +60,22 @@ class Sweep {
     for (const Action& part : cell) {
       if (part.kind == Action::F) {
         done(part.stage, part.mb).forward = true;
-        if (!is_last(part)) hand_over(rank, send_of(part), Action::RECV_F);
+        if (!is_last(part)) hand_over(rank, send_of(part));
       } else if (part.is_backward()) {
         done(part.stage, part.mb).backward = true;
-        if (part.stage > 0) hand_over(rank, send_of(part), Action::RECV_B);
+        if (part.stage > 0) hand_over(rank, send_of(part));
       }
     }
     return true;
   }
 
   /// The send follows its pass. The receive goes to wherever the peer's row ends at this moment.
-  void hand_over(Id rank, const Action& send, Action::Kind receive_kind) {
+  void hand_over(Id rank, const Action& send) {
     const Id peer = placement_[partner_stage(send)];
     if (peer == rank || peer == none) return;
     awake_[peer] = yes;
     rows_[rank].push_back(send);
-    rows_[peer].push_back(Action::of(receive_kind, partner_stage(send), send.mb));
+    rows_[peer].push_back(partner_of(send));
   }
 
   const Order& order_;

@@ -75,7 +75,6 @@ class Bounds {
   double by_ramps(Id rank) const {
     double later = shop_.work_of(rank);  // One microbatch in the chunks after the current one.
     double most_weight = 0;
-
     for (const Id c : ids(shop_.vp)) most_weight = std::max(most_weight, cost(rank, c, Shop::W));
     const double total = later * shop_.microbatches;
 

@@ -70,13 +70,9 @@ void untie_embeddings(std::vector<Entrant>& entrants) {
   }
 }
 
-bool has_sizes(const Options& options) {
-  return !options.pp.empty() || !options.vp.empty() || !options.microbatches.empty();
-}
-
 std::vector<Entrant> entrants_of(const Options& options) {
   const auto& [files, schedules] = options.compare;
-  const bool has_built_in = has_sizes(options) || !schedules.empty() || files.empty();
+  const bool has_built_in = options.has_sizes() || !schedules.empty() || files.empty();
   if (has_built_in && (options.pp.empty() || options.microbatches.empty())) {
     throw InvalidInput(
         "give files to compare, or --pp P --microbatches M for the built-in schedules, or both");
@@ -84,7 +80,8 @@ std::vector<Entrant> entrants_of(const Options& options) {
   std::vector<Entrant> entrants;
   entrants.reserve(files.size());
   for (const std::string& path : files) entrants.push_back(file_entrant(options, path));
-  for (const std::string& list : has_built_in&& schedules.empty() ? schedule_names() : schedules) {
+  const bool takes_all = has_built_in && schedules.empty();
+  for (const std::string& list : takes_all ? schedule_names() : schedules) {
     for (const std::string_view text : split(list, ',')) entrants.push_back(built_in_entrant(options, text));
   }
   deal_settings(entrants);

@@ -108,7 +108,7 @@ Subject with_blocks(Options options, Source source) {
 
 Sweep Options::sweep() const {
   Sweep sweep{.base = {schedule}, .lowering = chosen_lowering()};
-  if (!file.empty() && (!schedule.empty() || !pp.empty() || !vp.empty() || !microbatches.empty())) {
+  if (!file.empty() && (!schedule.empty() || has_sizes())) {
     throw InvalidInput(
         "--schedule, --pp, --vp and --microbatches describe a built-in schedule; a file has its own");
   }

@@ -73,6 +73,7 @@ struct Options {
 
   /// What the flags ask for, with any ranges. Beside a file they can only give it a model.
   Sweep sweep() const;
+  bool has_sizes() const { return !pp.empty() || !vp.empty() || !microbatches.empty(); }
   bool has_range() const;
   /// What the file or the flags name. Only `check` can take a block on its own.
   Subject load(bool takes_block = false) const;
