@@ -15,6 +15,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(tools/cmake/dependencies.cmake)
+include(tools/cmake/embed.cmake)
 include(tools/cmake/unity.cmake)
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${PIPEVET_STRICT}>:-Werror>)
@@ -31,6 +32,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp ex
 list(FILTER library_sources EXCLUDE REGEX "/exec/(mpi|nccl)/[^/]*$")
 add_library(pipevet_library STATIC ${library_sources})
 pipevet_unite_by_folder(pipevet_library)
+file(GLOB gpu_files CONFIGURE_DEPENDS sim/cost/gpus/*.json)
+pipevet_embed(pipevet_library gpus ${gpu_files})
 set_target_properties(pipevet_library PROPERTIES OUTPUT_NAME pipevet)
 target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipevet_library

@@ -78,6 +78,7 @@ class Replay {
       case LayerNode::dispatch:
       case LayerNode::combine: return Network::top_k * network_.activation();
       case LayerNode::cp: return gathers ? sequence : sequence * members;
+      case LayerNode::etp:
       case LayerNode::tp: return node.pass == none ? network_.hidden : sequence / (gathers ? members : 1);
       case LayerNode::dp: return stage_weights() / (gathers ? members : 1);
       default: return network_.activation();

@@ -64,12 +64,12 @@ bool is_binding(const Refusal& refusal) { return refusal.effect != Refusal::advi
 
 /// The flags of `remedy`, and of whatever else must change with it before nothing is refused.
 /// Empty if the further changes would undo one another.
-std::string complete(Request request, Edit remedy) {
+std::string complete(Request request, Edit remedy, const Spelling& spelling) {
   std::vector<std::string> changed;
   std::string flags;
-  while (std::ranges::find(changed, remedy.key) == changed.end()) {
+  while (std::ranges::find(changed, remedy.key) == changed.end() && !spelling(remedy).empty()) {
     changed.push_back(remedy.key);
-    flags += (flags.empty() ? "" : " ") + remedy.flag();
+    flags += (flags.empty() ? "" : " ") + spelling(remedy);
     request.set(remedy.key, remedy.value);
     const std::vector<Refusal> left = refusals_of(with_defaults(request));
     const auto next = std::ranges::find_if(left, is_binding);
@@ -80,10 +80,10 @@ std::string complete(Request request, Edit remedy) {
   return {};
 }
 
-Finding explain(const Request& request, const Refusal& refusal) {
+Finding explain(const Request& request, const Refusal& refusal, const Spelling& spelling) {
   std::vector<std::string> choices;
   for (const Edit& remedy : refusal.remedies) {
-    if (const std::string flags = complete(request, remedy); !flags.empty()) {
+    if (const std::string flags = complete(request, remedy, spelling); !flags.empty()) {
       choices.push_back("`" + flags + "`");
     }
   }
@@ -126,7 +126,7 @@ bool is_refused(const Request& request) {
   return std::ranges::any_of(refusals_of(validated(request)), is_binding);
 }
 
-Schedule build_schedule(const Request& request, Lowering lowering) {
+Schedule build_schedule(const Request& request, Lowering lowering, const Spelling& spelling) {
   const Family& family = family_named(request.schedule);
   const Request full = validated(request);
   const std::vector<Refusal> refusals = refusals_of(full);
@@ -137,7 +137,7 @@ Schedule build_schedule(const Request& request, Lowering lowering) {
     expand(schedule, full, family.ties_embedding());
   }
   if (schedule.program) schedule.program->source = full.provenance();
-  for (const Refusal& refusal : refusals) schedule.findings.push_back(explain(request, refusal));
+  for (const Refusal& refusal : refusals) schedule.findings.push_back(explain(request, refusal, spelling));
   return schedule;
 }
 

@@ -6,6 +6,9 @@
 
 namespace pipevet {
 
+/// How the user would make an edit. Empty for one that they cannot.
+using Spelling = std::function<std::string(const Edit&)>;
+
 /// The lowering, as the request's options change it.
 Lowering lowering_for(const Request& request, Lowering lowering);
 
@@ -15,7 +18,8 @@ bool is_refused(const Request& request);
 
 /// Builds a built-in schedule. What the framework would refuse becomes a `config` finding,
 /// with the nearest settings that it accepts. Throws as is_refused does.
-Schedule build_schedule(const Request& request, Lowering lowering = Lowering::torch);
+Schedule build_schedule(const Request& request, Lowering lowering = Lowering::torch,
+                        const Spelling& spelling = &Edit::flag);
 
 /// The passes of a built-in schedule that is not refused.
 Order order_of(const Request& request);

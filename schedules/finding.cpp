@@ -23,6 +23,7 @@ std::string_view name(Rule rule) {
     case Rule::placement: return "placement";
     case Rule::grad_scale: return "grad-scale";
     case Rule::assertion: return "assertion";
+    case Rule::out_of_memory: return "out-of-memory";
     case Rule::run: return "run";
     case Rule::undecided: return "undecided";
     case Rule::ignored_input: return "ignored-input";

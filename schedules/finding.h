@@ -31,6 +31,7 @@ enum class Rule : std::uint8_t {
   placement,
   grad_scale,
   assertion,
+  out_of_memory,
   run,        ///< What `run` saw: a hang, or results that are not the serial ones.
   undecided,  ///< Only ever a warning, but one that keeps the verdict from being ok.
   ignored_input,

@@ -23,12 +23,14 @@ struct LayerNode {
     dense,
     mtp,
     loss,
+    optimizer,
     // Communication.
     dispatch,
     combine,
     tp,
     cp,
     dp,
+    etp,     ///< Among the experts' tensor ranks.
     embd,    ///< Between the stages that share the embedding.
     shapes,  ///< Announces the shapes of a p2p exchange.
   };
@@ -39,7 +41,7 @@ struct LayerNode {
   std::uint16_t layer = no_layer;
   Id pass = none;
 
-  bool computes() const { return kind >= entry && kind <= loss; }
+  bool computes() const { return kind >= entry && kind <= optimizer; }
 };
 
 std::string_view name(LayerNode::Kind kind);

@@ -20,9 +20,9 @@ constexpr std::array op_names{"F"sv,      "B"sv,          "I"sv,           "W"sv
 constexpr std::array collective_names{"all_reduce"sv, "all_gather"sv, "reduce_scatter"sv,
                                       "all_to_all"sv, "broadcast"sv,  "barrier"sv};
 
-constexpr std::array node_names{"other"sv, "event"sv, "entry"sv, "embedding"sv, "attn"sv,    "mlp"sv,
-                                "dense"sv, "mtp"sv,   "loss"sv,  "dispatch"sv,  "combine"sv, "tp"sv,
-                                "cp"sv,    "dp"sv,    "embd"sv,  "shapes"sv};
+constexpr std::array node_names{"other"sv, "event"sv, "entry"sv, "embedding"sv, "attn"sv,     "mlp"sv,
+                                "dense"sv, "mtp"sv,   "loss"sv,  "optimizer"sv, "dispatch"sv, "combine"sv,
+                                "tp"sv,    "cp"sv,    "dp"sv,    "etp"sv,       "embd"sv,     "shapes"sv};
 
 constexpr std::array hook_names{""sv, "pre_backward"sv, "post_forward"sv, "post_backward"sv};
 

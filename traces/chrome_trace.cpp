@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sim/describe.h"
+#include "sim/forecast.h"
 #include "sim/summary.h"
 
 namespace pipevet {
@@ -23,12 +24,13 @@ class TraceWriter {
     for (const Id node : critical_path(analysis)) critical_[node] = true;
   }
 
-  void write() {
+  void write(const JobCosts* costs) {
     out_.write(R"({"displayTimeUnit":"ms","traceEvents":[)");
     for (const Id rank : program_.written_ranks()) {
       name_tracks(rank);
       for (const Id step : program_.ranks[rank].steps) write_step(rank, step);
       write_memory(rank);
+      if (costs != nullptr) write_bytes(rank, *costs);
     }
     for (const Id transfer : ids(count(analysis_.matching.transfers))) write_arrow(transfer);
     out_.write("\n]}\n");
@@ -148,6 +150,16 @@ class TraceWriter {
     }
   }
 
+  void write_bytes(Id rank, const JobCosts& costs) {
+    track_memory(analysis_, costs, rank, [&](double time, const Memory& memory) {
+      std::string kinds;
+      for (const auto& [kind, bytes] : memory.by_kind())
+        kinds += fmt::format(R"({}"{}":{:.3f})", kinds.empty() ? "" : ",", kind, bytes / gib);
+      event(R"({{"ph":"C","name":"GiB","pid":{},"ts":{},"args":{{{}}}}})", pid(rank), microseconds(time),
+            kinds);
+    });
+  }
+
   /// An arrow runs from the pass that makes a tensor to the pass that reads it. Where there is no such
   /// pass, or it never runs, that end is the launch.
   void write_arrow(Id id) {
@@ -182,6 +194,8 @@ class TraceWriter {
 
 }  // namespace
 
-void write_chrome_trace(const Analysis& analysis, Output& out) { TraceWriter(analysis, out).write(); }
+void write_chrome_trace(const Analysis& analysis, Output& out, const JobCosts* costs) {
+  TraceWriter(analysis, out).write(costs);
+}
 
 }  // namespace pipevet

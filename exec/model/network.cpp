@@ -47,22 +47,18 @@ Network::Network(const Program& program, std::size_t least_tokens, std::size_t h
   find_parts(program);
 }
 
-/// A sum over tensor ranks is the experts' own if it follows their kernel.
 void Network::find_mesh(const Program& program) {
-  std::vector<LayerNode::Kind> last_kernel(program.passes.size());
   for (const Id step : ids(count(program.steps))) {
     const LayerNode node = program.node_of(step);
-    if (node.pass == none) continue;
-    if (program.steps[step].op == Op::kernel && node.direction != Op::W) last_kernel[node.pass] = node.kind;
-    if (program.steps[step].op != Op::collective) continue;
+    if (node.pass == none || program.steps[step].op != Op::collective) continue;
     const Id size = program.member_count(program.launch_of(step).comm);
     const CollectiveKind kind = program.collective_of(step).kind;
     if (node.kind == LayerNode::dispatch) mesh.ep = size;
     if (node.kind == LayerNode::cp) cp = size;
+    if (node.kind == LayerNode::etp) mesh.etp = size;
     if (node.kind != LayerNode::tp || kind == CollectiveKind::all_gather) continue;
-    const bool of_experts = last_kernel[node.pass] == LayerNode::mlp;
-    (of_experts ? mesh.etp : mesh.tp) = size;
-    sequence_parallel = sequence_parallel || (!of_experts && kind == CollectiveKind::reduce_scatter);
+    mesh.tp = size;
+    sequence_parallel = sequence_parallel || kind == CollectiveKind::reduce_scatter;
   }
   mesh.dp = std::max<Id>(program.width / mesh.tp, 1);
 }

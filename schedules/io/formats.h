@@ -23,6 +23,9 @@ Source read_source(const std::string& path);
 /// The text without its byte order mark, if it has one.
 std::string_view without_mark(std::string_view text);
 
+/// The text as an editor shows it: with no byte order mark, carriage returns or colour codes.
+std::string plain_text(const Source& source);
+
 /// Reads a file likewise, and recognises its format by its content.
 Schedule load_schedule(const std::string& path, Lowering lowering = Lowering::torch);
 

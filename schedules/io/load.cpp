@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -62,6 +63,23 @@ Source read_source(const std::string& path) {
 std::string_view without_mark(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+std::string plain_text(const Source& source) {
+  std::string_view text = without_mark(source.text);
+  require_text(text, source.file);
+  std::string plain;
+  plain.reserve(text.size());
+  while (!text.empty()) {
+    std::size_t length = 1;
+    if (text.starts_with("\x1b[")) {
+      length = std::min(text.find_first_not_of("0123456789;?", 2), text.size() - 1) + 1;
+    } else if (!text.starts_with("\r\n")) {
+      plain += text.front() == '\r' ? '\n' : text.front();
+    }
+    text.remove_prefix(length);
+  }
+  return plain;
 }
 
 Schedule load_schedule(const std::string& path, Lowering lowering) {

@@ -25,7 +25,7 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
     return count(to.comms) - 1;
   };
   if (embedding_ranks.size() > 1) embedding = add("embd", {embedding_ranks.begin(), embedding_ranks.end()});
-  if (model.per_token_loss && from.ranks.size() > 1) pipeline = add("pp", {});
+  if ((model.per_token_loss || model.optimizer_step) && from.ranks.size() > 1) pipeline = add("pp", {});
 }
 
 void GradientSync::launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending) {
@@ -98,10 +98,27 @@ void GradientSync::finalize(Id rank, const SharedGroups& shared, bool reduce_all
   if (shared.embedding_ranks.contains(rank)) {
     blocking(LayerNode::embd, shared.embedding, {.kind = all_reduce, .origin = "embedding gradients"});
   }
-  if (!model_.per_token_loss) return;
+  if (model_.per_token_loss) {
+    blocking(LayerNode::other, shared.pipeline,
+             {.kind = broadcast, .root = shared.last_rank, .origin = "token count"});
+    blocking(LayerNode::other, groups_.dp, {.kind = all_reduce, .origin = "token count"});
+  }
+  if (model_.optimizer_step) step_optimizer(shared);
+}
+
+/// Clipping needs the norm of all gradients, so no rank updates its weights before the last has them.
+void GradientSync::step_optimizer(const SharedGroups& shared) {
   blocking(LayerNode::other, shared.pipeline,
-           {.kind = broadcast, .root = shared.last_rank, .origin = "token count"});
-  blocking(LayerNode::other, groups_.dp, {.kind = all_reduce, .origin = "token count"});
+           {.kind = CollectiveKind::all_reduce, .origin = "gradient norm"});
+  out_.kernel("optimizer", {}, {});
+  out_.tag(none, {LayerNode::optimizer});
+  if (!model_.distributed_optimizer || model_.gathers_early) return;
+  for (const Id stage : stages_) {
+    out_.step(Op::unshard, stage);
+    out_.tag(none);
+    gather(none, stage);
+    use(none, stage, 0);
+  }
 }
 
 }  // namespace pipevet

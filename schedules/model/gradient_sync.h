@@ -48,6 +48,7 @@ class GradientSync {
 
   void launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending);
   void await(Id source, const char* user, Pending& pending);
+  void step_optimizer(const SharedGroups& shared);
   void blocking(LayerNode::Kind axis, Id comm, const Collective& call);
 
   const Model& model_;

@@ -140,11 +140,27 @@ std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages)
   return out;
 }
 
+std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& experts) {
+  std::vector<Stage> stages;
+  stages.reserve(layout.size());
+  std::uint16_t index = 0;
+  for (const std::string& letters : layout) {
+    Stage& stage = stages.emplace_back(letters.starts_with('E'), letters.ends_with('L'));
+    for (const char letter : letters) {
+      if (letter != 't' && letter != 'm') continue;
+      // An MTP layer is built like the last decoder layer.
+      stage.layers.push_back(
+          {index, !experts.empty() && experts[std::min<Id>(index, count(experts) - 1)], letter == 'm'});
+      ++index;
+    }
+  }
+  return stages;
+}
+
 Model model_of(const Request& request, Id stages, bool tied) {
   const Layout layout = layout_of(request, stages);
-  const Id decoders = count_of(layout, 't');
-  const std::vector<bool> experts = expert_layers(request, decoders);
-  Model model{.mesh = mesh_of(request),
+  Model model{.stages = stages_in(layout, expert_layers(request, count_of(layout, 't'))),
+              .mesh = mesh_of(request),
               .two_streams =
                   request.flag("overlap_moe_expert_parallel_comm").value_or(request.schedule == "combined") &&
                   !is_on(request, "forward_only"),
@@ -152,21 +168,11 @@ Model model_of(const Request& request, Id stages, bool tied) {
               .early_release = is_on(request, "ep_overlap_early_attn_memory_release"),
               .tied_embedding = !request.flag("untie_embeddings_and_output_weights").value_or(!tied),
               .distributed_optimizer = is_on(request, "use_distributed_optimizer"),
-              .per_token_loss = is_on(request, "calculate_per_token_loss")};
+              .per_token_loss = is_on(request, "calculate_per_token_loss"),
+              .optimizer_step = is_on(request, "optimizer_step"),
+              .gathers_early = is_on(request, "overlap_param_gather")};
   model.sequence_parallel =
       request.flag("sequence_parallel").value_or(has_experts(request)) && model.mesh.tp > 1;
-
-  std::uint16_t index = 0;
-  for (const std::string& letters : layout) {
-    Stage& stage = model.stages.emplace_back(letters.starts_with('E'), letters.ends_with('L'));
-    for (const char letter : letters) {
-      if (letter != 't' && letter != 'm') continue;
-      // An MTP layer is built like the last decoder layer.
-      stage.layers.push_back(
-          {index, decoders > 0 && experts[std::min<Id>(index, decoders - 1)], letter == 'm'});
-      ++index;
-    }
-  }
   return model;
 }
 

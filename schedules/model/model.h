@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "schedules/model/layout.h"
 #include "schedules/model/mesh.h"
 #include "schedules/request.h"
 
@@ -34,6 +35,8 @@ struct Model {
   bool tied_embedding = false;
   bool distributed_optimizer = false;
   bool per_token_loss = false;
+  bool optimizer_step = false;  ///< The step ends with the optimizer's.
+  bool gathers_early = false;   ///< The schedule gathers the parameters itself, in the next step.
 };
 
 /// In one pass, with every axis and event.
@@ -54,6 +57,7 @@ inline constexpr auto model_options = std::to_array<std::string_view>({
     "untie_embeddings_and_output_weights",
     "use_distributed_optimizer",
     "calculate_per_token_loss",
+    "optimizer_step",
 });
 
 /// Whether the request gives layers, or a mesh axis beside the pipeline.
@@ -65,6 +69,9 @@ Id extra_slots(const Request& request);
 /// Why the request's model does not fit a pipeline of this size. Throws InvalidInput for one that is
 /// malformed.
 std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages);
+
+/// `experts` says of each decoder layer whether it has them.
+std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& experts);
 
 /// The request must have no such refusal. `tied` is the default for the embedding.
 Model model_of(const Request& request, Id stages, bool tied);

@@ -189,9 +189,9 @@ void NodeWriter::compute(Side& side, const LayerNode& node) {
 /// Tokens are gathered over the experts' tensor ranks on the way in, and scattered on the way out.
 void NodeWriter::exchange(Side& side, const LayerNode& node) {
   const bool inwards = (node.kind == Kind::dispatch) == (node.direction == Op::F);
-  if (!inwards) collective(side, node, Kind::tp, groups_.etp, CollectiveKind::reduce_scatter);
+  if (!inwards) collective(side, node, Kind::etp, groups_.etp, CollectiveKind::reduce_scatter);
   collective(side, node, node.kind, groups_.ep, CollectiveKind::all_to_all);
-  if (inwards) collective(side, node, Kind::tp, groups_.etp, CollectiveKind::all_gather);
+  if (inwards) collective(side, node, Kind::etp, groups_.etp, CollectiveKind::all_gather);
 }
 
 /// These hold their stream, as a call with async_op=False does.

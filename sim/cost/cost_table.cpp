@@ -59,7 +59,8 @@ class Entries {
       refuse(
           "the names are F, B, I, W, FB, p2p, collective, kernel, reduce_grad, unshard and reshard; and for "
           "layers "
-          "attn, mlp, dense, embedding, loss, mtp, dispatch, combine, tp, cp, dp, embd and shapes, with .F, "
+          "attn, mlp, dense, embedding, loss, mtp, optimizer, dispatch, combine, tp, cp, dp, etp, embd and "
+          "shapes, with .F, "
           ".B, .I or .W");
     }
     Given& given = by_node[*kind];
@@ -139,6 +140,7 @@ CostTable::CostTable(std::string_view text, Id stages) {
   for (const auto& [direction, cost] : entries.by_node[LayerNode::mlp]) {
     if (direction != Op::B || !has_half) dense.emplace(direction, cost);
   }
+  entries.by_node[LayerNode::etp].merge(Given(entries.by_node[LayerNode::tp]));
   by_node_.fill(prices_of<Prices>({}, derived));
   for (const auto& [kind, given] : entries.by_node) by_node_.at(kind) = prices_of<Prices>(given, derived);
 }

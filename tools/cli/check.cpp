@@ -14,6 +14,7 @@ Verdict check(const Options& options) {
     return report.verdict();
   }
   const Subject subject = options.load(true);
+  if (subject.job && subject.job->gpu) return forecast_job(options, subject, false);
   const Report report = verify(subject.schedule, checks);
   print(options.json ? report_json(subject, report)
                      : report_text(subject, report, checks, screen_of(stdout)));

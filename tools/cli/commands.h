@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/verify/verify.h"
+#include "sim/forecast.h"
 #include "tools/cli/options.h"
 
 /// Each prints its answer and returns the verdict, or throws InvalidInput.
@@ -12,9 +12,15 @@ Verdict export_schedule(const Options& options);
 Verdict run(const Options& options);
 Verdict search_order(const Options& options);
 Verdict compare(const Options& options);
+Verdict plan_job(const Options& options);
 Verdict list(const Options& options);
 
 /// For the commands that take `--trace`.
-void save_trace(const Analysis& analysis, const std::string& path);
+void save_trace(const Analysis& analysis, const std::string& path, const JobCosts* costs = nullptr);
+
+/// `check` and `sim` of a job on a GPU.
+Verdict forecast_job(const Options& options, const Subject& subject, bool draws);
+/// `compare` of jobs.
+Verdict compare_jobs(const Options& options, const std::vector<Source>& sources);
 
 }  // namespace pipevet::cli

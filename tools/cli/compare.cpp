@@ -6,6 +6,7 @@
 #include "schedules/model/model.h"
 #include "schedules/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/jobs.h"
 #include "tools/cli/json.h"
 #include "tools/cli/tables.h"
 #include "tools/cli/text.h"
@@ -71,7 +72,7 @@ void untie_embeddings(std::vector<Entrant>& entrants) {
 }
 
 std::vector<Entrant> entrants_of(const Options& options) {
-  const auto& [files, schedules] = options.compare;
+  const auto& [files, schedules, variants] = options.compare;
   const bool has_built_in = options.has_sizes() || !schedules.empty() || files.empty();
   if (has_built_in && (options.pp.empty() || options.microbatches.empty())) {
     throw InvalidInput(
@@ -96,6 +97,12 @@ bool is_refusal(const Finding& finding) {
 }  // namespace
 
 Verdict compare(const Options& options) {
+  std::vector<Source> sources;
+  std::ranges::transform(options.compare.files, std::back_inserter(sources), read_source);
+  const auto holds_job = [&](const Source& source) { return is_job(options, source); };
+  if (options.job.given() || !options.compare.variants.empty() || std::ranges::any_of(sources, holds_job)) {
+    return compare_jobs(options, sources);
+  }
   const std::vector<Entrant> entrants = entrants_of(options);
   std::vector<Finding> warnings;
   if (!options.vp.empty() &&
@@ -104,8 +111,10 @@ Verdict compare(const Options& options) {
         {Rule::ignored_input, Severity::warning, "--vp is ignored, because each of these has its own"});
   }
   std::vector<Contender> contenders;
-  for (const Entrant& entrant : entrants) {
-    Schedule schedule = entrant.options.load().schedule;
+  sources.resize(entrants.size());  // The files come first.
+  for (const Id i : ids(count(entrants))) {
+    const Entrant& entrant = entrants[i];
+    Schedule schedule = entrant.options.load(std::move(sources[i])).schedule;
     const bool is_named = !entrant.options.file.empty() || !options.compare.schedules.empty();
     const auto refusal = std::ranges::find_if(schedule.findings, is_refusal);
     if (is_named || refusal == schedule.findings.end()) {

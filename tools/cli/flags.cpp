@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <array>
 
 #include "schedules/text.h"
@@ -52,22 +53,43 @@ void add_model(CLI::App& c, Options& o) {
        "One of the framework's options, under its own name, or a size of a block");
 }
 
-void add_checks(CLI::App& c, Options& o) {
-  choice(c, "--lowering", o.lowering, {"torch", "ideal"},
-         "How an order gets its communication: torch (default) or ideal");
+void add_runtime(CLI::App& c, Options& o) {
   flag(c, "--runtime", o.runtime, "NAME",
        "torch-lazy (default), or torch-eager if init_process_group is given device_id; then any of ,blocking "
        ",buffered ,ordered-launch ,cold-start");
+}
+
+void add_checks(CLI::App& c, Options& o) {
+  choice(c, "--lowering", o.lowering, {"torch", "ideal"},
+         "How an order gets its communication: torch (default) or ideal");
+  add_runtime(c, o);
   flag(c, "--assert", o.assertions, "EXPR", "Must hold on every compute step");
 }
 
+void add_job(CLI::App& c, Options& o) {
+  JobOptions& job = o.job;
+  for (CLI::Option* option :
+       {flag(c, "--gpu", job.gpu, "NAME", "A100, H100, H200, B200, or a file that describes one"),
+        flag(c, "--gpus", job.gpus, "N", "How many"),
+        flag(c, "--global-batch", job.global_batch, "N", "Sequences in one step"),
+        flag(c, "--seq", job.seq, "N", "Tokens in a sequence"),
+        flag(c, "--env", job.variables, "NAME=VALUE",
+             "A variable for a script; 1=VALUE is its first argument"),
+        flag(c, "--launch", job.launch, "N", "Which of a script's launches, from 1")}) {
+    option->group("For a job (Megatron's own flags go last, after --)");
+  }
+}
+
 void add_subject(CLI::App& c, Options& o) {
-  c.add_option("file", o.file, "A program (JSON), a PyTorch schedule (CSV) or a block; - is standard input")
+  c.add_option("file", o.file,
+               "A program (JSON), a PyTorch schedule (CSV), a block, or a job: a launch script, a log or a "
+               "config.json; - is standard input")
       ->type_name("FILE");
   flag(c, "--schedule", o.schedule, "NAME", "A built-in schedule; `pipevet list` shows them");
   add_sizes(c, o, "Chunks on each rank (default: 2 where the schedule interleaves)");
   add_model(c, o);
   add_checks(c, o);
+  add_job(c, o);
 }
 
 void add_costs(CLI::App& c, Options& o, const char* help) {
@@ -112,13 +134,24 @@ void export_flags(CLI::App& c, Options& o) {
 }
 
 void compare_flags(CLI::App& c, Options& o) {
-  c.add_option("files", o.compare.files, "Programs (JSON) and PyTorch schedules (CSV)")->type_name("FILE");
+  c.add_option("files", o.compare.files, "Programs (JSON) and PyTorch schedules (CSV), or jobs")
+      ->type_name("FILE");
   flag(c, "--schedule", o.compare.schedules, "LIST",
        "Built-in schedules, each NAME or NAME:KEY=VALUE (default: all that take the sizes)");
   add_sizes(c, o, "Chunks on each rank, for the schedules that take any number (default: 2)");
   add_model(c, o);
   add_checks(c, o);
   add_costs(c, o, "Times, as for sim, of a stage of the schedule with the fewest");
+  add_job(c, o);
+  flag(c, "--with", o.compare.variants, "FLAGS", "A variant of the job, as in --with='--micro-batch-size 2'");
+}
+
+void plan_flags(CLI::App& c, Options& o) {
+  c.add_option("file", o.file, "A config.json, a launch script or a log; - is standard input")
+      ->type_name("FILE");
+  add_job(c, o);
+  c.get_option("--gpu")->required();
+  add_runtime(c, o);
 }
 
 void search_flags(CLI::App& c, Options& o) {
@@ -157,6 +190,8 @@ constexpr std::array commands{
     Command{"search", "Find the fastest order within a memory limit",
             "--pp 8 --vp 2 --microbatches 24 --cost F=10,I=10,W=6,p2p=1 --max-activations 12 -o order.csv",
             search_flags, search_order},
+    Command{"plan", "Find the fastest layout of a model that fits a cluster",
+            "config.json --gpu H100 --gpus 256 --global-batch 2048 --seq 4096", plan_flags, plan_job},
     Command{"run", "Verify a schedule, then train on it and compare with a serial run",
             "--schedule combined --pp 2 --microbatches 4 --layers 8 --ep 2", run_flags, run},
     Command{"export", "Write a schedule in another format", "order.csv --to comms-csv -o lowered.csv",
@@ -181,8 +216,10 @@ Verdict dispatch(std::span<char*> arguments) {
     names.emplace_back(command.name);
   }
 
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  if (dashes != arguments.end()) options.job.flags.assign(dashes + 1, arguments.end());
   try {
-    app.parse(static_cast<int>(arguments.size()), arguments.data());
+    app.parse(static_cast<int>(dashes - arguments.begin()), arguments.data());
   } catch (const CLI::CallForHelp&) {
     print(app.help());
     return Verdict::ok;
@@ -190,7 +227,12 @@ Verdict dispatch(std::span<char*> arguments) {
     throw InvalidInput(fmt::format("{}; see pipevet --help", error.what()));
   }
   for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) return command.carry_out(options);
+    if (!app.got_subcommand(command.name)) continue;
+    if (!options.job.flags.empty() &&
+        app.get_subcommand(command.name)->get_option_no_throw("--gpu") == nullptr) {
+      throw InvalidInput(fmt::format("`{}` takes no job, and so no flags after --", command.name));
+    }
+    return command.carry_out(options);
   }
   throw InvalidInput(fmt::format("name a command: {}; see pipevet --help", enumerate(names, "or")));
 }

@@ -1,19 +1,12 @@
 #include "tools/cli/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include "schedules/families.h"
 #include "sim/describe.h"
+#include "tools/cli/json_parts.h"
 #include "tools/cli/run.h"
 
 namespace pipevet::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-}
 
 void add_place(Json& json, Place place) {
   if (place.line != 0) json["line"] = place.line;
@@ -37,16 +30,6 @@ Json finding_json(const Finding& f) {
     json["backward"] = half_json(f.backward);
   }
   if (f.factor) json["factor"] = *f.factor;
-  return json;
-}
-
-Json answer(Verdict verdict, const Findings& findings) {
-  Json json{{"verdict", name(verdict)}, {"findings", Json::array()}};
-  for (const Finding& finding : findings.listed()) json["findings"].push_back(finding_json(finding));
-  for (const auto& [kind, number] : findings.omitted()) {
-    json["omitted"].push_back(
-        {{"rule", name(kind.second)}, {"severity", name(kind.first)}, {"count", number}});
-  }
   return json;
 }
 
@@ -80,21 +63,6 @@ Json communication_json(const Communication& time) {
   return {{"hidden", time.hidden}, {"exposed", time.exposed}};
 }
 
-void add_summary(Json& json, const Analysis& analysis, const Summary& summary) {
-  json["makespan"] = summary.makespan;
-  json["bubble"] = summary.bubble;
-  json["communication"] = communication_json(summary.communication);
-  for (const RankSummary& rank : summary.ranks) {
-    json["ranks"].push_back({{"rank", rank.rank},
-                             {"busy", rank.busy},
-                             {"bubble", rank.bubble},
-                             {"peak_activations", rank.peak_activations},
-                             {"communication", communication_json(rank.communication)}});
-  }
-  Json& path = json["critical_path"] = Json::array();
-  for (const Id node : summary.critical_path) path.push_back(critical_json(analysis, node));
-}
-
 void add_execution(Json& json, const Execution& execution) {
   if (const auto& comparison = execution.outcome.comparison) {
     json["loss"] = comparison->loss;
@@ -109,16 +77,6 @@ void add_execution(Json& json, const Execution& execution) {
   for (const auto& [rank, step, stream, name] : execution.stuck) {
     json["stuck"].push_back({{"rank", rank}, {"step", step}, {"stream", stream}, {"name", name}});
   }
-}
-
-Json report_object(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                   const std::optional<std::string>& output) {
-  Json json = answer(report.verdict(), report.findings);
-  json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
-  if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
-  if (summary) add_summary(json, *report.analysis, *summary);
-  if (output) json["output"] = *output;
-  return json;
 }
 
 Json standing_json(const Standing& standing) {
@@ -137,6 +95,58 @@ Json standing_json(const Standing& standing) {
 }
 
 }  // namespace
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json answer(Verdict verdict, const Findings& findings) {
+  Json json{{"verdict", name(verdict)}, {"findings", Json::array()}};
+  for (const Finding& finding : findings.listed()) json["findings"].push_back(finding_json(finding));
+  for (const auto& [kind, number] : findings.omitted()) {
+    json["omitted"].push_back(
+        {{"rule", name(kind.second)}, {"severity", name(kind.first)}, {"count", number}});
+  }
+  return json;
+}
+
+void add_summary(Json& json, const Summary& summary) {
+  json["makespan"] = summary.makespan;
+  json["bubble"] = summary.bubble;
+  json["communication"] = communication_json(summary.communication);
+  for (const RankSummary& rank : summary.ranks) {
+    json["ranks"].push_back({{"rank", rank.rank},
+                             {"busy", rank.busy},
+                             {"bubble", rank.bubble},
+                             {"peak_activations", rank.peak_activations},
+                             {"communication", communication_json(rank.communication)}});
+  }
+}
+
+Json report_object(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
+                   const std::optional<std::string>& output) {
+  Json json = answer(report.verdict(), report.findings);
+  json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
+  if (subject.job) json["job"] = job_json(*subject.job);
+  if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
+  if (summary) {
+    add_summary(json, *summary);
+    Json& path = json["critical_path"] = Json::array();
+    for (const Id node : summary->critical_path) path.push_back(critical_json(*report.analysis, node));
+  }
+  if (output) json["output"] = *output;
+  return json;
+}
+
+void add_findings_of(Json& json, const Findings& findings, const char* key, const std::string& owner) {
+  const Json own = answer(findings.verdict(), findings);
+  for (const char* list : {"findings", "omitted"}) {
+    for (Json entry : own.value(list, Json::array())) {
+      entry[key] = owner;
+      json[list].push_back(std::move(entry));
+    }
+  }
+}
 
 std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
                         const std::optional<std::string>& output, const Execution* execution) {
@@ -157,13 +167,7 @@ std::string search_json(const Subject& subject, const Report& report, const std:
 std::string comparison_json(const Comparison& comparison) {
   Json json = answer(comparison.verdict(), comparison.findings);
   for (const Standing& standing : comparison.standings) {
-    const Json own = answer(standing.findings.verdict(), standing.findings);
-    for (const char* key : {"findings", "omitted"}) {
-      for (Json entry : own.value(key, Json::array())) {
-        entry["schedule"] = standing.name;
-        json[key].push_back(std::move(entry));
-      }
-    }
+    add_findings_of(json, standing.findings, "schedule", standing.name);
     json["schedules"].push_back(standing_json(standing));
   }
   return dump(json);

@@ -11,6 +11,7 @@
 #include "schedules/model/mesh.h"
 #include "schedules/text.h"
 #include "sim/tensor/stages.h"
+#include "tools/cli/jobs.h"
 
 namespace pipevet::cli {
 namespace {
@@ -114,7 +115,8 @@ Sweep Options::sweep() const {
   }
   if (file.empty() && (schedule.empty() || pp.empty() || microbatches.empty())) {
     throw InvalidInput(
-        fmt::format("give a file, or --schedule NAME --pp P --microbatches M, where NAME is {}",
+        fmt::format("give a file, Megatron's flags after --, or --schedule NAME --pp P --microbatches M, "
+                    "where NAME is {}",
                     enumerate(schedule_names(), "or")));
   }
   std::map<std::string, std::string> given = model;
@@ -132,11 +134,15 @@ Sweep Options::sweep() const {
   return sweep;
 }
 
-bool Options::has_range() const { return file.empty() && blocks.empty() && !sweep().ranges.empty(); }
+bool Options::has_range() const {
+  return file.empty() && blocks.empty() && !job.given() && !sweep().ranges.empty();
+}
 
-Subject Options::load(bool takes_block) const {
+Subject Options::load(bool takes_block) const { return load(source(), takes_block); }
+
+Subject Options::load(Source source, bool takes_block) const {
   if (has_range()) throw InvalidInput("only `check` takes a range");
-  Source source = file.empty() ? Source{} : read_source(file);
+  if (is_job(*this, source)) return job_subject(*this, JobInput(*this, source));
   if (tensor::is_block(source.text)) {
     if (takes_block) return lone_block(*this, source);
     throw InvalidInput("a block has no schedule of its own; name one, and give this as --block", source.file);
@@ -179,7 +185,7 @@ void Options::protect_input(const std::string& path) const {
     return std::filesystem::equivalent(input, path, absent);
   };
   if (std::filesystem::is_regular_file(path, absent) &&
-      (is_path(file) || std::ranges::any_of(blocks, is_path))) {
+      (is_path(file) || is_path(job.gpu) || std::ranges::any_of(blocks, is_path))) {
     throw InvalidInput("this is the input; write to another file", path);
   }
 }

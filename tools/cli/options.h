@@ -4,18 +4,30 @@
 #include <string>
 #include <vector>
 
+#include "schedules/job/job.h"
+#include "schedules/job/readers.h"
 #include "schedules/schedule.h"
 #include "sim/cost/cost_table.h"
+#include "sim/cost/gpu.h"
 #include "sim/tensor/check.h"
 #include "sim/verify/sweep.h"
 
 namespace pipevet::cli {
+
+/// A job, and what its file says beside.
+struct LoadedJob {
+  Job job;
+  Measured measured{};  ///< Empty once the command line has changed the job.
+  std::vector<std::string> assumed{};
+  std::optional<Gpu> gpu{};
+};
 
 /// What a command works on.
 struct Subject {
   Schedule schedule;  ///< With the findings of any blocks.
   std::vector<tensor::Coverage> blocks{};
   bool is_block = false;  ///< A block on its own, with no schedule.
+  std::optional<LoadedJob> job{};
 };
 
 /// The flags of `run` alone.
@@ -39,10 +51,26 @@ struct SearchOptions {
   Id seed = 0;
 };
 
+/// What a job's file does not say, or what is to differ from it.
+struct JobOptions {
+  std::string gpu;
+  std::string gpus;
+  std::string global_batch;
+  std::string seq;
+  std::vector<std::string> variables;
+  Id launch = 0;
+  std::vector<std::string> flags;  ///< Megatron's, from after `--`.
+
+  bool given() const {
+    return !(gpu + gpus + global_batch + seq).empty() || !variables.empty() || launch != 0 || !flags.empty();
+  }
+};
+
 /// What `compare` works on.
 struct CompareOptions {
   std::vector<std::string> files;
   std::vector<std::string> schedules;
+  std::vector<std::string> variants;  ///< Of a job: the flags of each.
 };
 
 /// The command line, as text. The methods read it, and throw InvalidInput.
@@ -58,6 +86,7 @@ struct Options {
   bool expand = false;
   std::vector<std::string> settings;
   std::string lowering = "torch";
+  JobOptions job;
   // What to hold it against.
   std::string runtime = "torch-lazy";
   std::vector<std::string> assertions;
@@ -77,6 +106,9 @@ struct Options {
   bool has_range() const;
   /// What the file or the flags name. Only `check` can take a block on its own.
   Subject load(bool takes_block = false) const;
+  /// The text of `file`, if there is one.
+  Source source() const { return file.empty() ? Source{} : read_source(file); }
+  Subject load(Source source, bool takes_block = false) const;
   Checks checks() const;
   Lowering chosen_lowering() const { return lowering == "ideal" ? Lowering::ideal : Lowering::torch; }
   std::string cost_text() const;

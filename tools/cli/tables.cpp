@@ -12,37 +12,6 @@
 namespace pipevet::cli {
 namespace {
 
-/// The words on lines that are indented so far, the first of them after `label`.
-std::string hanging(std::string_view label, std::string_view words, std::size_t indent,
-                    const Screen& screen) {
-  std::string text;
-  std::string line = fmt::format("{:{}}", label, indent - 1);
-  for (const std::string_view word : split(words, ' ')) {
-    if (line.size() >= indent && line.size() + 1 + word.size() > screen.width) {
-      text += std::exchange(line, std::string(indent - 1, ' ')) + "\n";
-    }
-    line += fmt::format(" {}", word);
-  }
-  return text + line + "\n";
-}
-
-using Cells = std::vector<std::string>;
-
-/// The first column is flush left, and the others flush right.
-std::string aligned(const std::vector<Cells>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Cells& row : rows) {
-    for (const Id i : ids(count(row))) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Cells& row : rows) {
-    text += fmt::format("{:<{}}", printable(row[0]), widths[0]);
-    for (const Id i : ids(1, count(row))) text += fmt::format("  {:>{}}", row[i], widths[i]);
-    text += '\n';
-  }
-  return text;
-}
-
 Cells cells_of(const Standing& standing, const Standing& best) {
   const auto size = [](Id n) { return n == 0 ? "-" : std::to_string(n); };
   Cells cells{standing.name, std::string(name(standing.findings.verdict())), size(standing.ranks),
@@ -61,6 +30,33 @@ Cells cells_of(const Standing& standing, const Standing& best) {
 }
 
 }  // namespace
+
+std::string hanging(std::string_view label, std::string_view words, std::size_t indent,
+                    const Screen& screen) {
+  std::string text;
+  std::string line = fmt::format("{:{}}", label, indent - 1);
+  for (const std::string_view word : split(words, ' ')) {
+    if (line.size() >= indent && line.size() + 1 + word.size() > screen.width) {
+      text += std::exchange(line, std::string(indent - 1, ' ')) + "\n";
+    }
+    line += fmt::format(" {}", word);
+  }
+  return text + line + "\n";
+}
+
+std::string aligned(const std::vector<Cells>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const Cells& row : rows) {
+    for (const Id i : ids(count(row))) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const Cells& row : rows) {
+    text += fmt::format("{:<{}}", printable(row[0]), widths[0]);
+    for (const Id i : ids(1, count(row))) text += fmt::format("  {:>{}}", row[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
 
 std::string families_text(const Screen& screen) {
   constexpr std::size_t indent = 11;

@@ -8,6 +8,7 @@
 
 #include "schedules/io/output.h"
 #include "schedules/text.h"
+#include "tools/cli/job_text.h"
 #include "tools/cli/run.h"
 
 namespace pipevet::cli {
@@ -175,7 +176,8 @@ void note(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1,
 std::string report_text(const Subject& subject, const Report& report, const Checks& checks,
                         const Screen& screen) {
   const Schedule& schedule = subject.schedule;
-  std::string text = findings_text(report.findings, schedule.program ? schedule.program->file : "", screen);
+  std::string text = subject.job ? job_text(*subject.job, screen) : "";
+  text += findings_text(report.findings, schedule.program ? schedule.program->file : "", screen);
   for (const tensor::Coverage& block : subject.blocks) {
     text += report.verdict() == Verdict::ok ? coverage_text(block) : "";
   }

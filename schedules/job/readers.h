@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "schedules/finding.h"
+#include "schedules/io/formats.h"
+#include "schedules/job/arguments.h"
+#include "schedules/job/shell/assignment.h"
+
+/// The files in which users already have their jobs. Every reader throws InvalidInput.
+namespace pipevet {
+
+/// What a log says of its own run.
+struct Measured {
+  std::optional<double> step_s{};    ///< The median, without the first iteration.
+  std::optional<double> peak_gib{};  ///< The most that any rank reports as allocated.
+};
+
+struct JobFile {
+  Arguments arguments{};
+  Measured measured{};
+  std::vector<Finding> findings{};
+  std::vector<std::string> assumed{};  ///< What the file leaves open, and what is taken for it.
+  bool is_model = false;               ///< It describes a model, and no launch of it.
+};
+
+/// What a script cannot say for itself.
+struct ScriptInput {
+  shell::Environment variables{};
+  Id launch = 0;  ///< Which of several, from 1.
+};
+
+enum class JobFormat : std::uint8_t { other, config, log, script };
+
+JobFormat job_format(std::string_view text);
+JobFile read_job(const Source& source, const ScriptInput& input = {});
+
+/// A Hugging Face config.json, with the settings that are usual for training such a model.
+JobFile read_config(const Source& source);
+JobFile read_log(const Source& source);
+/// A shell script, or a file of flags alone. It is never run.
+JobFile read_script(const Source& source, const ScriptInput& input);
+
+}  // namespace pipevet

@@ -1,0 +1,134 @@
+// Megatron has six arguments that deal layers to stages. Here they all become one layout.
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "schedules/job/job.h"
+#include "schedules/limits.h"
+#include "schedules/text.h"
+
+namespace pipevet {
+namespace {
+
+constexpr std::string_view layout_name = "pipeline_model_parallel_layout";
+constexpr std::string_view chunks_name = "num_virtual_stages_per_pipeline_rank";
+constexpr std::string_view chunk_size_name = "num_layers_per_virtual_pipeline_stage";
+constexpr std::string_view first_name = "decoder_first_pipeline_num_layers";
+constexpr std::string_view last_name = "decoder_last_pipeline_num_layers";
+
+class Dealer {
+ public:
+  Dealer(const Arguments& arguments, const Shape& shape, Id pp)
+      : shape_(shape),
+        pp_(pp),
+        chunks_(arguments.number(chunks_name)),
+        chunk_size_(arguments.number(chunk_size_name)),
+        first_(arguments.number(first_name)),
+        last_(arguments.number(last_name)),
+        embedding_(arguments.is_on("account_for_embedding_in_pipeline_split") ? 1 : 0),
+        loss_(arguments.is_on("account_for_loss_in_pipeline_split") ? 1 : 0) {}
+
+  /// Why Megatron would refuse it, or nothing.
+  std::string check(const Layout& layout) const {
+    if (chunks_ || chunk_size_ || first_ || last_ || embedding_ + loss_ > 0) {
+      return "Megatron takes no other flag that deals layers beside a layout";
+    }
+    if (const std::string fault = layout_fault(layout, pp_); !fault.empty())
+      return "Megatron refuses this layout: " + fault;
+    if (const Id found = count_of(layout, 't'); found != shape_.layers) {
+      return fmt::format("the layout has {}, and the model {}", plural(found, "decoder layer"),
+                         shape_.layers);
+    }
+    const Id mtp = count_of(layout, 'm');
+    return mtp == shape_.mtp_layers ? ""
+                                    : fmt::format("the layout has {}, and the model {}",
+                                                  plural(mtp, "MTP layer"), shape_.mtp_layers);
+  }
+
+  /// Likewise.
+  std::string deal(Layout& layout) const {
+    if (chunk_size_ && (chunks_ || first_ || last_)) {
+      return fmt::format("Megatron takes {} with neither {} nor uneven first and last stages",
+                         flag_of(chunk_size_name), flag_of(chunks_name));
+    }
+    if ((first_ || last_) && embedding_ + loss_ > 0) {
+      return "Megatron cannot both count the embedding or the loss as a layer, and be told the first or last "
+             "stage's layers";
+    }
+    const std::int64_t ranks = std::int64_t{pp_} - (first_ ? 1 : 0) - (last_ ? 1 : 0);
+    const std::int64_t slots =
+        std::int64_t{shape_.layers} + embedding_ + loss_ - first_.value_or(0) - last_.value_or(0);
+    if (ranks <= 0 || slots <= 0 ? ranks != 0 || slots != 0 : slots % ranks != 0) {
+      return fmt::format("Megatron cannot split {} layers evenly among {} pipeline ranks", slots, ranks);
+    }
+    std::vector<Id> shares(pp_, ranks > 0 ? static_cast<Id>(slots / ranks) : 0);
+    shares.front() = first_.value_or(shares.front());
+    shares.back() = last_.value_or(shares.back());
+    if (chunk_size_ && shares.front() % *chunk_size_ != 0) {
+      return fmt::format("Megatron cannot split a rank's {} layers into chunks of {}", shares.front(),
+                         *chunk_size_);
+    }
+    const Id vp = chunk_size_ ? shares.front() / *chunk_size_ : chunks_.value_or(1);
+    if (const auto odd = std::ranges::find_if(shares, [&](Id share) { return share % vp != 0; });
+        odd != shares.end()) {
+      return fmt::format("Megatron cannot split a rank's {} layers evenly among {} chunks", *odd, vp);
+    }
+    for (const Id stage : ids(pp_ * vp)) layout.emplace_back(shares[stage % pp_] / vp, 't');
+    layout.front().replace(0, embedding_, "E");
+    if (loss_ > 0) layout.back().pop_back();
+    layout.back() += std::string(shape_.mtp_layers, 'm') + "L";
+    return {};
+  }
+
+ private:
+  const Shape& shape_;
+  Id pp_;
+  std::optional<Id> chunks_;
+  std::optional<Id> chunk_size_;
+  std::optional<Id> first_;
+  std::optional<Id> last_;
+  Id embedding_;
+  Id loss_;
+};
+
+std::string folded(std::string_view stage) {
+  const auto layers = static_cast<std::size_t>(std::ranges::count(stage, 't'));
+  return layers < 4 ? std::string(stage)
+                    : std::string(stage).replace(stage.find('t'), layers, fmt::format("t*{}", layers));
+}
+
+}  // namespace
+
+Layout split_layers(const Arguments& arguments, const Shape& shape, Id pp, std::vector<Finding>& refusals) {
+  const Dealer dealer(arguments, shape, pp);
+  const auto text = arguments.text(layout_name);
+  Layout layout;
+  try {
+    if (text) layout = parse_layout(*text);
+  } catch (const InvalidInput& error) {
+    arguments.refuse(layout_name, error.what());
+  }
+  std::string fault = text ? dealer.check(layout) : dealer.deal(layout);
+  if (fault.empty()) return layout;
+  refusals.push_back(refusal_at(
+      arguments,
+      {layout_name, chunk_size_name, chunks_name, first_name, last_name, "pipeline_model_parallel_size"},
+      std::move(fault), "`pipevet plan` finds a layout that fits"));
+  return {};
+}
+
+/// Megatron multiplies groups out before letters, so a group may hold `t*4`.
+std::string to_string(const Layout& layout) {
+  std::string text;
+  for (auto stage = layout.begin(); stage + 1 != layout.end();) {
+    const auto end =
+        std::find_if(stage, layout.end() - 1, [&](const std::string& other) { return other != *stage; });
+    const bool repeats = end - stage > 2;
+    text += repeats ? fmt::format("({}|)*{}", folded(*stage), end - stage) : folded(*stage) + "|";
+    stage = repeats ? end : stage + 1;
+  }
+  return text + folded(layout.back());
+}
+
+}  // namespace pipevet

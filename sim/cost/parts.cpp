@@ -1,0 +1,191 @@
+#include "sim/cost/parts.h"
+
+#include <algorithm>
+
+namespace pipevet {
+
+Parts::Parts(const Job& job, const Gpu& gpu)
+    : job_(job),
+      shape_(job.shape),
+      kernels_(gpu, job.precision),
+      h_(job.shape.hidden),
+      tp_(job.mesh.tp),
+      value_(job.precision.value),
+      tokens_(1.0 * job.micro_batch * job.seq / job.mesh.cp),
+      own_tokens_(job.sequence_parallel ? tokens_ / tp_ : tokens_),
+      routed_tokens_(own_tokens_ * shape_.experts.topk * (job.capacity > 0 ? job.capacity : 1)) {}
+
+double Parts::query_width() const {
+  return shape_.heads / tp_ * (shape_.head_dim + (shape_.latent ? shape_.latent->rope_dim : 0));
+}
+double Parts::key_width() const {
+  return shape_.latent ? query_width() : shape_.kv_heads / tp_ * shape_.head_dim;
+}
+double Parts::value_width() const { return shape_.latent ? output_width() : key_width(); }
+double Parts::output_width() const {
+  return shape_.heads / tp_ * (shape_.latent ? shape_.latent->v_dim : shape_.head_dim);
+}
+
+Part Parts::norm(double values) const { return kernels_.pointwise(values, 2, 3, 2).keeping(values * value_); }
+
+/// A norm, and its output as the next product saves it. Only a norm that is a module of its own can be
+/// recomputed; the others are fused with that product.
+Part Parts::normalised_input(bool is_own_module) const {
+  const Part part = norm(own_tokens_ * h_).keeping(own_tokens_ * h_ * kernels_.operand_bytes());
+  return is_own_module && recomputes(Recompute::layernorm) ? part.recomputed(hidden_bytes()) : part;
+}
+
+/// In the backward, the two branches' gradients are added.
+Part Parts::residual() const {
+  const double values = own_tokens_ * h_;
+  return job_.hidden_dropout ? kernels_.pointwise(values, 3.5, 5.5, 2).keeping(values)
+                             : kernels_.pointwise(values, 3, 3, 2);
+}
+
+Part Parts::grouped_qkv() const {
+  const double positioned = tokens_ * (query_width() + key_width());
+  const double all = positioned + (tokens_ * value_width());
+  const Part part = kernels_.linear(tokens_, h_, all / tokens_) + kernels_.pointwise(positioned, 2, 2, 4) +
+                    kernels_.pointwise(all, 0, 2);
+  return (shape_.qk_norm ? part + norm(tokens_ * query_width()) + norm(tokens_ * key_width()) : part)
+      .keeping(all * value_);
+}
+
+/// The projection up is saved as well as the keys and values that are copied out of it.
+Part Parts::latent_qkv(const Latent& latent) const {
+  Part down;
+  for (const double rank : {1.0 * latent.q_rank, 0.0 + latent.kv_rank + latent.rope_dim}) {
+    if (rank > 0)
+      down = down + kernels_.linear(own_tokens_, h_, rank) +
+             norm(own_tokens_ * rank).keeping(own_tokens_ * rank * value_);
+  }
+  const double kv_width = shape_.heads / tp_ * (shape_.head_dim + latent.v_dim);
+  const double all = tokens_ * (query_width() + key_width() + value_width());
+  const Part up = (kernels_.linear(tokens_, latent.q_rank > 0 ? latent.q_rank : h_, query_width()) +
+                   kernels_.linear(tokens_, latent.kv_rank, kv_width) + kernels_.pointwise(all, 3, 3, 12))
+                      .keeping((all + (tokens_ * kv_width)) * value_);
+  return down + (recomputes(Recompute::mla_up_proj) ? up.recomputed(0) : up);
+}
+
+Part Parts::core() const {
+  // With an all-to-all a rank has fewer heads and whole sequences, which is the same work.
+  const double heads = job_.micro_batch * (shape_.heads / tp_);
+  const double queries = 1.0 * job_.seq / job_.mesh.cp;
+  const double qk_dim = query_width() * tp_ / shape_.heads;
+  const double v_dim = output_width() * tp_ / shape_.heads;
+  Part part = job_.fused_attention ? kernels_.fused_attention(heads, queries, job_.seq, qk_dim, v_dim)
+                                   : kernels_.unfused_attention(heads, queries, job_.seq, qk_dim + v_dim,
+                                                                job_.attention_dropout);
+  if (job_.mesh.cp > 1) {
+    // A ring merges a result for each rank. The others reorder what they exchange.
+    const bool ring = job_.context == ContextExchange::ring;
+    const double rounds = ring ? job_.mesh.cp : 2;
+    part = part + kernels_.pointwise(tokens_ * output_width() * rounds, 3, 3, 4 * rounds);
+  }
+  return recomputes(Recompute::core_attn) ? part.recomputed(0) : part;
+}
+
+Part Parts::attention(bool has_experts) const {
+  const double output = tokens_ * output_width();
+  // The projection shares attention's saved output, unless that is cast or exchanged on the way.
+  const bool copies = job_.precision.fp8 || (job_.mesh.cp > 1 && job_.context == ContextExchange::all_to_all);
+  const Part part =
+      normalised_input(shape_.latent.has_value()) +
+      (shape_.latent ? latent_qkv(*shape_.latent) : grouped_qkv()) + core().keeping(output * value_) +
+      kernels_.linear(tokens_, output_width(), h_).keeping(copies ? output * kernels_.operand_bytes() : 0) +
+      residual();
+  if (!has_experts) return part;
+  Part before = router() + shared();
+  if (job_.dispatcher == Dispatcher::alltoall) before = before + permutation(routed_tokens_);
+  return part + normalised_input(true) + (recomputes(Recompute::moe) ? before.recomputed(0) : before);
+}
+
+/// Two products and the activation between them, without the first one's input.
+Part Parts::mlp(double rows, double width, double matrices, bool recomputes_activation) const {
+  const double first = (shape_.gated ? 2 : 1) * width;
+  const Part activation = kernels_.pointwise(rows, first + width, (2 * first) + width, 2)
+                              .keeping(rows * width * kernels_.operand_bytes());
+  return kernels_.linear(rows, h_, first, matrices).keeping(rows * first * value_) +
+         (recomputes_activation ? activation.recomputed(0) : activation) +
+         kernels_.linear(rows, width, h_, matrices).needing(rows * first * value_);
+}
+
+Part Parts::dense() const {
+  const Part part = normalised_input(false) + mlp(tokens_, shape_.ffn / tp_, 1, false);
+  return (recomputes(Recompute::mlp) ? part.recomputed(hidden_bytes()) : part) + residual();
+}
+
+Part Parts::shared() const {
+  if (shape_.experts.shared_ffn == 0) return {};
+  const Part part =
+      mlp(tokens_, shape_.experts.shared_ffn / tp_, 1, false) + kernels_.pointwise(own_tokens_ * h_, 3, 3);
+  return recomputes(Recompute::shared_experts) && !recomputes(Recompute::moe) ? part.recomputed(0) : part;
+}
+
+/// Scores, top-k, the balancing loss and the counts for the dispatcher are many small kernels in fp32.
+Part Parts::router() const {
+  const double scores = own_tokens_ * shape_.experts.number;
+  return kernels_.wide_linear(own_tokens_, h_, shape_.experts.number) +
+         kernels_.pointwise(scores, 20, 20, job_.fused_router ? 12 : 30).keeping(scores * 12);
+}
+
+Part Parts::permutation(double rows) const {
+  return job_.fused_permute ? kernels_.pointwise(rows * h_, 2, 2, 3) : kernels_.pointwise(rows * h_, 3, 5, 6);
+}
+
+/// Tokens are sorted by expert on the way in, and back on the way out. The all-to-all dispatcher also
+/// undoes the permutation that came before it.
+Part Parts::experts() const {
+  const double rows = routed_tokens_ * job_.mesh.etp;
+  const double local = 1.0 * shape_.experts.number / job_.mesh.ep;
+  Part part = mlp(rows, 1.0 * shape_.experts.ffn / job_.mesh.etp, local,
+                  recomputes(Recompute::moe_act) && !recomputes(Recompute::moe))
+                  .keeping(rows * h_ * kernels_.operand_bytes())
+                  .needing(2 * rows * h_ * value_);
+  if (!job_.grouped_gemm) part = part + kernels_.pointwise(0, 0, 0, 10 * (local - 1));
+  const bool exchanges = job_.dispatcher == Dispatcher::alltoall;
+  if (!exchanges || local > 1) part = part + permutation(rows) + permutation(rows);
+  if (exchanges) part = part + permutation(routed_tokens_);
+  return (recomputes(Recompute::moe) ? part.recomputed(0) : part) + residual();
+}
+
+Part Parts::embedding() const {
+  // Its gradient is a dense tensor, which is then added to the sum.
+  const double weights = job_.padded_vocab() / tp_ * h_;
+  const Part lookup = kernels_.pointwise(tokens_ * h_, 4, 3, 6).needing(weights * value_);
+  return lookup + Part{.weight = {kernels_.traffic(weights * 2 * (value_ + job_.precision.gradient)), 2}};
+}
+
+Part Parts::mtp() const {
+  const double values = own_tokens_ * h_;
+  return embedding() + norm(values) + norm(values) + norm(values) +
+         kernels_.linear(tokens_, 2 * h_, h_ / tp_).keeping(2 * values * kernels_.operand_bytes());
+}
+
+/// Each MTP layer has logits of its own. The output layer hands autograd a gradient the size of its weight,
+/// though it has already added the real one to the sum.
+Part Parts::loss() const {
+  const double width = job_.padded_vocab() / tp_;
+  const double logits = tokens_ * width;
+  Part entropy = kernels_.pointwise(logits, 6, 2, 4).keeping(logits * value_);
+  double scratch = ((width * h_) + (2 * tokens_ * h_)) * value_;
+  if (job_.cross_entropy != CrossEntropy::in_place) {
+    const bool fused = job_.cross_entropy == CrossEntropy::fused;
+    entropy = kernels_.pointwise(logits, fused ? 10 : 17, fused ? 5 : 7, fused ? 10 : 20).keeping(logits * 4);
+    scratch = std::max(scratch, logits * value_);
+  }
+  const Part head =
+      (kernels_.wide_linear(tokens_, h_, width).keeping(hidden_bytes()) + entropy).needing(scratch);
+  Part all = norm(own_tokens_ * h_) + head;
+  for (Id extra = 0; extra < shape_.mtp_layers; ++extra) all = all + head;
+  return all;
+}
+
+double Parts::projections_ms(bool has_experts) const {
+  const double width =
+      shape_.latent ? output_width() : output_width() + query_width() + key_width() + value_width();
+  const double ffn = has_experts ? 0 : shape_.mlp_weights(shape_.ffn, job_.mesh.tp) / h_;
+  return kernels_.linear(tokens_, h_, width + ffn).forward.ms;
+}
+
+}  // namespace pipevet

@@ -1,0 +1,72 @@
+#include "sim/plan/layouts.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "sim/plan/bounds.h"
+
+namespace pipevet::plan {
+namespace {
+
+/// The cost of each end of the model, in decoder layers.
+struct Ends {
+  double embedding;
+  double mtp;
+  double loss;
+};
+
+Ends ends_of(const Workload& workload) {
+  const auto cost = [&](const Stage& stage) {
+    const Load load = load_of(workload, stage);
+    return load.forward + load.backward + load.delayed;
+  };
+  const bool experts = workload.job().shape.experts.number > 0;
+  const Id mtp_layers = workload.job().shape.mtp_layers;
+  const double layer = cost({.layers = {{.experts = experts}}});
+  return {cost({.embedding = true}) / layer,
+          mtp_layers == 0 ? 0 : mtp_layers * cost({.layers = {{.experts = experts, .mtp = true}}}) / layer,
+          cost({.loss = true}) / layer};
+}
+
+/// Deals layers one at a time, each to the lightest rank or to the lightest stage. Among equals it goes to
+/// the later rank, which holds fewer microbatches. No stage stays empty.
+Layout dealt(const Job& job, const Ends& ends, Id vp, bool by_rank) {
+  const Id size = job.pp * vp;
+  std::vector<Id> layers(size, 1);
+  layers.front() = layers.back() = 0;
+  std::vector<double> stages(layers.begin(), layers.end());
+  stages.front() += ends.embedding;
+  stages.back() += ends.mtp + ends.loss;
+  std::vector<double> ranks(job.pp);
+  for (const Id stage : ids(size)) ranks[stage % job.pp] += stages[stage];
+
+  for (Id given = std::accumulate(layers.begin(), layers.end(), Id{0}); given < job.shape.layers; ++given) {
+    const Id stage = std::ranges::min(ids(size), {}, [&](Id s) {
+      const double rank = ranks[s % job.pp];
+      return std::tuple(by_rank ? rank : stages[s], by_rank ? stages[s] : rank, job.pp - (s % job.pp));
+    });
+    ++layers[stage];
+    ++stages[stage];
+    ++ranks[stage % job.pp];
+  }
+  Layout layout;
+  for (const Id n : layers) layout.emplace_back(n, 't');
+  layout.front().insert(0, "E");
+  layout.back() += std::string(job.shape.mtp_layers, 'm') + "L";
+  return layout;
+}
+
+}  // namespace
+
+std::vector<Layout> balanced_layouts(const Workload& workload, Id vp) {
+  const Job& job = workload.job();
+  const Ends ends = ends_of(workload);
+  std::vector<Layout> layouts{dealt(job, ends, vp, true), dealt(job, ends, vp, false)};
+  // With ends that weigh nothing, the split is Megatron's plain one.
+  if (job.shape.layers % (job.pp * vp) == 0) layouts.push_back(dealt(job, {}, vp, false));
+  std::ranges::sort(layouts);
+  layouts.erase(std::ranges::unique(layouts).begin(), layouts.end());
+  return layouts;
+}
+
+}  // namespace pipevet::plan

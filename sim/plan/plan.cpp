@@ -1,0 +1,179 @@
+// Bounds every layout, and simulates them in the order of their bounds until no other can make the table.
+
+#include "sim/plan/plan.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <list>
+
+#include "sim/parallel.h"
+
+namespace pipevet::plan {
+namespace {
+
+/// Simulated at once. It is fixed, so that the number of threads changes nothing.
+constexpr std::size_t batch_size = 16;
+
+using FamilyKey = decltype(Candidate().family());
+
+struct Timed {
+  Candidate candidate;
+  double step_s = never;
+  Reason reason = Reason::slower;
+  std::string cause{};
+};
+
+bool is_error(const Finding& finding) { return finding.severity == Severity::error; }
+
+class Planner {
+ public:
+  Planner(const Space& space, const Gpu& gpu, const Checks& checks, const Effort& effort)
+      : space_(space), gpu_(gpu), checks_(checks), effort_(effort), result_{space.job()} {}
+
+  Result run() && {
+    enumerate_candidates();
+    for (auto batch = next_batch(); !batch.empty(); batch = next_batch()) {
+      for_each_in_parallel(count(batch), effort_.threads, [&](Id i) { simulate(batch[i]); });
+      for (Timed& timed : batch) record(std::move(timed));
+    }
+    for (const Candidate& candidate : waiting_) {
+      const bool open = candidate.bound_s < time_to_beat(candidate);
+      ++result_.rejections[open ? Reason::untimed : Reason::bound];
+      if (open && !result_.untimed_bound_s) result_.untimed_bound_s = candidate.bound_s;
+    }
+    verify_best();
+    return std::move(result_);
+  }
+
+ private:
+  void enumerate_candidates() {
+    const std::vector<Sizes> all = space_.all_sizes();
+    std::vector<std::vector<Candidate>> found(all.size());
+    std::vector<Rejections> rejections(all.size());
+    for_each_in_parallel(count(all), effort_.threads,
+                         [&](Id i) { found[i] = space_.candidates(all[i], rejections[i]); });
+    for (const Id i : ids(count(all))) {
+      std::ranges::move(found[i], std::back_inserter(waiting_));
+      result_.rejections.add(rejections[i]);
+    }
+    waiting_.sort([](const Candidate& a, const Candidate& b) { return a.bound_s < b.bound_s; });
+  }
+
+  /// A layout is shown only if it is the best of its family, and that family is among the best.
+  double time_to_beat(const Candidate& candidate) const {
+    const auto own = best_.find(candidate.family());
+    return std::min(last_place_, own == best_.end() ? never : own->second.step_s);
+  }
+
+  /// One of each family, so that the rest of it may be pruned before the next batch.
+  std::vector<Timed> next_batch() {
+    const Job& job = space_.job();
+    std::vector<Timed> batch;
+    std::set<FamilyKey> families;
+    for (auto next = waiting_.begin(); next != waiting_.end() && next->bound_s < last_place_;) {
+      // The effort may be exceeded for as long as there is nothing to show.
+      const bool spent = spent_ >= effort_.layer_passes && (!best_.empty() || !batch.empty());
+      if (spent || batch.size() == batch_size) break;
+      if (next->bound_s >= time_to_beat(*next) || !families.insert(next->family()).second) {
+        ++next;
+        continue;
+      }
+      const Sizes& s = next->sizes;
+      const double microbatches = 1.0 * job.global_batch * s.tp * s.cp * s.pp / job.gpus / s.micro_batch;
+      spent_ += microbatches * (job.shape.layers + (s.pp * next->vp));
+      batch.push_back({std::move(*next)});
+      next = waiting_.erase(next);
+    }
+    return batch;
+  }
+
+  void simulate(Timed& timed) const {
+    const Job job = space_.job_of(timed.candidate);
+    const Schedule schedule = timed_schedule_of(job);
+    if (const auto refusal = std::ranges::find_if(schedule.findings, is_error);
+        !schedule.program || refusal != schedule.findings.end()) {
+      timed.reason = Reason::refused;
+      timed.cause = refusal->message;
+      return;
+    }
+    const JobCosts costs(job, gpu_);
+    const Analysis analysis(*schedule.program, checks_.runtime, costs);
+    if (!analysis.timeline.complete) {
+      timed.reason = Reason::fault;
+      timed.cause = "it hangs";
+    } else if (const Prediction prediction = predict(analysis, job, costs);
+               prediction.peak_gib() > gpu_.usable_gib()) {
+      timed.reason = Reason::memory;
+    } else {
+      timed.step_s = prediction.step_s;
+    }
+  }
+
+  void reject(Reason reason, const std::string& cause = {}) {
+    ++result_.rejections[reason];
+    if (!cause.empty()) ++result_.rejections.causes[cause];
+  }
+
+  void record(Timed timed) {
+    if (timed.step_s == never) return reject(timed.reason, timed.cause);
+    const auto [own, is_new] = best_.try_emplace(timed.candidate.family(), timed);
+    if (!is_new) reject(Reason::slower);
+    if (timed.step_s < own->second.step_s) own->second = std::move(timed);
+    if (best_.size() >= effort_.plans) last_place_ = ranking()[effort_.plans - 1]->step_s;
+  }
+
+  std::vector<const Timed*> ranking() const {
+    std::vector<const Timed*> all;
+    all.reserve(best_.size());
+    for (const auto& [family, timed] : best_) all.push_back(&timed);
+    std::ranges::stable_sort(all, {}, &Timed::step_s);
+    return all;
+  }
+
+  void verify_best() {
+    std::vector<const Timed*> best = ranking();
+    for (; best.size() > effort_.plans; best.pop_back()) reject(Reason::slower);
+    std::vector<std::optional<Plan>> plans(best.size());
+    for_each_in_parallel(count(best), effort_.threads, [&](Id i) {
+      const Job job = space_.job_of(best[i]->candidate);
+      const Schedule schedule = timed_schedule_of(job);
+      const Forecast forecast(schedule, job, gpu_, checks_);
+      plans[i] = {job, fmt::to_string(fmt::join(space_.flags_of(best[i]->candidate), " ")),
+                  forecast.prediction.value_or(Prediction()), forecast.report.findings};
+    });
+    std::vector<Plan>& shown = result_.plans;
+    for (std::optional<Plan>& plan : plans) {
+      if (!plan) continue;
+      if (plan->findings.verdict() != Verdict::ok) {
+        reject(Reason::fault, plan->findings.listed().front().message);
+        continue;
+      }
+      const Plan* leader = shown.empty() ? nullptr : &shown[shown.back().place - 1];
+      const bool ties =
+          leader != nullptr && plan->prediction.step_s <= leader->prediction.step_s * (1 + gpu_.mean_error);
+      plan->place = ties ? leader->place : count(shown) + 1;
+      shown.push_back(std::move(*plan));
+    }
+  }
+
+  const Space& space_;
+  const Gpu& gpu_;
+  const Checks& checks_;
+  const Effort& effort_;
+  Result result_;
+  std::list<Candidate> waiting_;  ///< By rising bound.
+  std::map<FamilyKey, Timed> best_;
+  double last_place_ = never;
+  double spent_ = 0;
+};
+
+}  // namespace
+
+Result find_plans(const Arguments& arguments, const Arguments& pinned, const Gpu& gpu, const Checks& checks,
+                  const Effort& effort) {
+  const Space space(arguments, pinned, gpu);
+  return Planner(space, gpu, checks, effort).run();
+}
+
+}  // namespace pipevet::plan

@@ -1,0 +1,335 @@
+#include "sim/plan/space.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "schedules/job/vocabulary.h"
+#include "schedules/text.h"
+#include "sim/cost/job_costs.h"
+#include "sim/plan/bounds.h"
+#include "sim/plan/layouts.h"
+
+namespace pipevet::plan {
+namespace {
+
+constexpr Id most_chunks = 16;
+constexpr Id most_micro_batch = 16;
+/// A context rank with fewer tokens of a sequence than this has too little attention to hide its ring.
+constexpr Id least_context = 2048;
+
+constexpr std::string_view chunks_name = "num_virtual_stages_per_pipeline_rank";
+constexpr std::string_view layout_names =
+    "pipeline_model_parallel_layout num_layers_per_virtual_pipeline_stage decoder_first_pipeline_num_layers "
+    "decoder_last_pipeline_num_layers account_for_embedding_in_pipeline_split "
+    "account_for_loss_in_pipeline_split";
+constexpr std::string_view recompute_names =
+    "recompute_granularity recompute_method recompute_num_layers recompute_modules moe_layer_recompute";
+constexpr std::string_view other_searched_names =
+    "tensor_model_parallel_size context_parallel_size pipeline_model_parallel_size "
+    "expert_model_parallel_size "
+    "expert_tensor_parallel_size micro_batch_size num_virtual_stages_per_pipeline_rank sequence_parallel "
+    "tp_comm_overlap overlap_moe_expert_parallel_comm delay_wgrad_compute "
+    "ep_overlap_early_attn_memory_release "
+    "moe_token_dispatcher_type microbatch_group_size_per_vp_stage overlap_p2p_comm "
+    "overlap_p2p_comm_warmup_flush";
+
+std::vector<std::string_view> searched_names() {
+  std::vector<std::string_view> names;
+  for (const std::string_view list : {layout_names, recompute_names, other_searched_names}) {
+    std::ranges::copy(split(list, ' '), std::back_inserter(names));
+  }
+  return names;
+}
+
+bool names_any(const Arguments& arguments, std::string_view names) {
+  return std::ranges::any_of(split(names, ' '), [&](std::string_view name) { return arguments.names(name); });
+}
+
+Arguments base_of(const Arguments& arguments) {
+  Arguments base = without_searched(arguments);
+  for (const auto& [name, argument] : arguments.all()) {
+    if (role_of(name) == Role::harmless) base.erase(name);
+  }
+  base.set("micro_batch_size", {"1"});
+  required(base, "global_batch_size", "global batch; give --global-batch N");
+  base.erase("decrease_batch_size_if_needed");
+  return base;
+}
+
+std::vector<Id> divisors(Id n, double most) {
+  std::vector<Id> found;
+  for (Id d = 1; d == 1 || (d <= n && d <= most); ++d) {
+    if (n % d == 0) found.push_back(d);
+  }
+  return found;
+}
+
+/// From the cheapest to the one that saves most. What Megatron would refuse for this job is left out.
+std::vector<Recompute> selective_steps(const Job& job, bool delayed_scaling) {
+  using enum Recompute::Module;
+  const Shape& shape = job.shape;
+  const bool experts = shape.experts.number > 0;
+  std::vector<Recompute> steps(1);
+  const auto add = [&](std::initializer_list<std::pair<Recompute::Module, bool>> modules) {
+    Recompute next = steps.back();
+    for (const auto& [module, applies] : modules) {
+      if (applies) next.modules.insert(module);
+    }
+    if (next != steps.back()) steps.push_back(next);
+  };
+  add({{layernorm, (experts || shape.latent) && !delayed_scaling},
+       {moe_act, experts && job.grouped_gemm && !delayed_scaling},
+       {core_attn, !job.fused_attention}});
+  add({{mla_up_proj, shape.latent.has_value()}});
+  add({{mlp, !experts || shape.experts.layers != "1"},
+       {shared_experts, shape.experts.shared_ffn > 0 && !job.overlap_shared}});
+  add({{moe, experts && !job.overlap_experts}});
+  return steps;
+}
+
+}  // namespace
+
+std::string_view name(Reason reason) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"refused", "memory", "bound", "slower", "fault", "untimed"});
+  return names.at(static_cast<std::size_t>(reason));
+}
+
+void Rejections::add(const Rejections& other) {
+  std::ranges::transform(counts, other.counts, counts.begin(), std::plus());
+  for (const auto& [cause, number] : other.causes) causes[cause] += number;
+  if (other.least_gib < least_gib) std::tie(least_gib, leanest) = std::tie(other.least_gib, other.leanest);
+}
+
+/// Tries the layouts of one choice of sizes and overlap.
+class Space::Explorer {
+ public:
+  Explorer(const Space& space, const Candidate& start, const Job& job, Rejections& rejections)
+      : space_(space), candidate_(start), rejections_(rejections), experts_(job.shape.expert_layers()) {
+    const bool delayed = job.precision.fp8 && space.base_.text("fp8_recipe").value_or("delayed") == "delayed";
+    std::vector<Recompute> steps =
+        space.pinned_recompute_ ? std::vector{job.recompute} : selective_steps(job, delayed);
+    selective_ = count(steps);
+    if (!space.pinned_recompute_ && !job.overlap_experts) {
+      steps.insert(steps.end(), {{Recompute::block, 1}, {Recompute::uniform, 1}});
+    }
+    jobs_.assign(steps.size(), job);
+    for (const Id step : ids(count(steps))) jobs_[step].recompute = steps[step];
+    workloads_.resize(steps.size());
+  }
+
+  void explore(std::vector<Candidate>& found) {
+    const Job& job = jobs_.front();
+    if (space_.pinned_layout_) return consider(job.layout, found);
+    const bool interleaves = job.pp > 1 && job.microbatches() % job.pp == 0;
+    const Id most = std::min(interleaves ? std::max(most_chunks, space_.pinned_vp_.value_or(0)) : 1,
+                             (job.shape.layers + 2) / job.pp);
+    for (Id vp = job.overlap_experts && job.pp > 1 ? 2 : 1; vp <= most; ++vp) {
+      if (vp != space_.pinned_vp_.value_or(vp)) continue;
+      for (const Layout& layout : balanced_layouts(workload(0), vp)) consider(layout, found);
+    }
+  }
+
+ private:
+  const Workload& workload(std::size_t step) {
+    if (!workloads_[step]) workloads_[step] = std::make_unique<Workload>(jobs_[step], space_.gpu_);
+    return *workloads_[step];
+  }
+
+  void consider(const Layout& layout, std::vector<Candidate>& found) {
+    const std::vector<Stage> stages = stages_in(layout, experts_);
+    double peak = 0;
+    const auto fits = [&](std::size_t step) {
+      peak = Bounds(workload(step), stages).peak_gib();
+      return peak <= space_.gpu_.usable_gib();
+    };
+    const auto described = [&](std::size_t step) {
+      Candidate candidate = candidate_;
+      candidate.recompute = jobs_[step].recompute;
+      candidate.layout = to_string(layout);
+      candidate.vp = count(layout) / candidate.sizes.pp;
+      candidate.bound_s = Bounds(workload(step), stages).step_s();
+      return candidate;
+    };
+    if (fits(0)) return found.push_back(described(0));
+    const std::size_t last = jobs_.size() - 1;
+    if (!fits(last)) {
+      ++rejections_[Reason::memory];
+      if (peak >= rejections_.least_gib) return;
+      rejections_.least_gib = peak;
+      rejections_.leanest = fmt::to_string(fmt::join(space_.flags_of(described(last)), " "));
+      return;
+    }
+    const Ids steps = ids(1, selective_);
+    if (const auto step = std::ranges::find_if(steps, fits); step != steps.end())
+      found.push_back(described(*step));
+    if (jobs_.size() == selective_) return;
+
+    const Ids depths = ids(
+        1,
+        std::max<Id>(count(std::ranges::max(stages, {}, [](auto& s) { return s.layers.size(); }).layers), 1));
+    Id& blocked = jobs_[selective_].recompute.layers;
+    const auto depth = std::ranges::partition_point(depths, [&](Id layers) {
+      blocked = layers;
+      return !fits(selective_);
+    });
+    blocked = depth == depths.end() ? 1 : *depth;
+    found.push_back(described(depth == depths.end() ? last : selective_));
+  }
+
+  const Space& space_;
+  const Candidate& candidate_;
+  Rejections& rejections_;
+  std::vector<bool> experts_;
+  /// The job with each selective recomputation, and then with the block and the uniform method.
+  std::vector<Job> jobs_;
+  std::vector<std::unique_ptr<Workload>> workloads_;
+  Id selective_ = 0;
+};
+
+Space::Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu)
+    : base_(base_of(arguments)),
+      pinned_(std::move(pinned)),
+      pinned_vp_(pinned_.number(chunks_name)),
+      pinned_layout_(names_any(pinned_, layout_names)),
+      pinned_recompute_(names_any(pinned_, recompute_names)),
+      gpu_(gpu),
+      job_(base_) {
+  static_cast<void>(Workload(job_, gpu));
+  if (!pinned_layout_) pinned_.erase(chunks_name);
+}
+
+std::vector<Id> Space::choices(std::string_view name, const std::vector<Id>& open) const {
+  const auto pinned = pinned_.number(name);
+  return pinned ? std::vector{*pinned} : open;
+}
+
+std::vector<Sizes> Space::all_sizes() const {
+  const Shape& shape = job_.shape;
+  const Id gpus = job_.gpus;
+  std::vector<Sizes> all(1);
+  const auto vary = [&](Id Sizes::* field, std::string_view name, const auto& open) {
+    for (const Sizes& sizes : std::exchange(all, {})) {
+      for (const Id size : choices(name, open(sizes))) all.emplace_back(sizes).*field = size;
+    }
+  };
+  vary(&Sizes::tp, "tensor_model_parallel_size",
+       [&](Sizes) { return divisors(std::gcd(gpus, shape.kv_heads), gpu_.node_gpus); });
+  vary(&Sizes::cp, "context_parallel_size",
+       [&](Sizes s) { return divisors(gpus / s.tp, 1.0 * job_.seq / least_context); });
+  vary(&Sizes::pp, "pipeline_model_parallel_size",
+       [&](Sizes s) { return divisors(gpus / s.tp / s.cp, shape.layers + 2); });
+  vary(&Sizes::micro_batch, "micro_batch_size", [&](Sizes s) {
+    return divisors(job_.global_batch / std::max<Id>(gpus / s.tp / s.cp / s.pp, 1), most_micro_batch);
+  });
+  if (shape.experts.number == 0) return all;
+  vary(&Sizes::ep, "expert_model_parallel_size",
+       [&](Sizes s) { return divisors(std::gcd(gpus / s.pp, shape.experts.number), gpus); });
+  // Experts are cut up only once there are none left to spread.
+  vary(&Sizes::etp, "expert_tensor_parallel_size", [&](Sizes s) {
+    return divisors(gpus / s.pp / s.ep, s.ep == shape.experts.number ? gpu_.node_gpus : 1);
+  });
+  return all;
+}
+
+/// DeepEP takes one node, or whole nodes of 8 up to 160 ranks.
+std::string Space::dispatcher_for(const Sizes& sizes) const {
+  const bool suits =
+      sizes.etp == 1 && sizes.ep > 1 && sizes.ep <= 160 && (8 % sizes.ep == 0 || sizes.ep % 8 == 0);
+  return suits && job_.capacity == 0 && job_.shape.experts.topk > 2 ? "flex" : "alltoall";
+}
+
+Arguments Space::settings_of(const Candidate& candidate) const {
+  const Sizes& sizes = candidate.sizes;
+  const Recompute& recompute = candidate.recompute;
+  Arguments settings;
+  const auto set = [&](std::string_view name, const auto& value) {
+    settings.set(name, {fmt::to_string(value)});
+  };
+  set("tensor_model_parallel_size", sizes.tp);
+  set("context_parallel_size", sizes.cp);
+  set("pipeline_model_parallel_size", sizes.pp);
+  set("micro_batch_size", sizes.micro_batch);
+  if (sizes.tp > 1) set("sequence_parallel", true);
+  if (sizes.tp > 1 && pinned_.is_on("sequence_parallel", true)) set("tp_comm_overlap", true);
+  if (sizes.pp > 1 && !pinned_layout_) set("pipeline_model_parallel_layout", candidate.layout);
+  if (job_.shape.experts.number > 0) {
+    set("expert_model_parallel_size", sizes.ep);
+    set("expert_tensor_parallel_size", sizes.etp);
+    set("moe_token_dispatcher_type", dispatcher_for(sizes));
+  }
+  if (candidate.overlap) {
+    set("overlap_moe_expert_parallel_comm", true);
+    set("delay_wgrad_compute", true);
+  }
+  if (recompute.method != Recompute::selective && !pinned_recompute_) {
+    set("recompute_granularity", "full");
+    set("recompute_method", recompute.method == Recompute::block ? "block" : "uniform");
+    set("recompute_num_layers", recompute.layers);
+  } else if (!recompute.modules.empty() && !pinned_recompute_) {
+    set("recompute_granularity", "selective");
+    set("recompute_modules", recompute.names());
+  }
+  settings.override_with(pinned_);
+  return settings;
+}
+
+std::vector<std::string> Space::flags_of(const Candidate& candidate) const {
+  const Arguments settings = settings_of(candidate);
+  const auto searched = searched_names();
+  std::vector<std::string> flags;
+  for (const auto& [name, argument] : settings.all()) {
+    const bool is_absent = (argument.value == "false" || argument.value == "None") &&
+                           name != "overlap_p2p_comm" && std::ranges::count(searched, name) > 0;
+    if (!is_absent) flags.push_back(spelled(name, argument.value));
+  }
+  return flags;
+}
+
+Job Space::job_of(const Candidate& candidate) const {
+  Arguments arguments = base_;
+  arguments.override_with(settings_of(candidate));
+  return Job(arguments);
+}
+
+std::vector<Candidate> Space::candidates(const Sizes& sizes, Rejections& rejections) const {
+  const Shape& shape = job_.shape;
+  // Any layout of the right length serves to ask Megatron about the rest.
+  Candidate start{.sizes = sizes,
+                  .layout = fmt::format("Et*{}|*{}m*{}L", shape.layers, sizes.pp - 1, shape.mtp_layers)};
+  const bool may_overlap =
+      sizes.ep > 1 && shape.mtp_layers <= 1 && job_.precision.value == 2 && !job_.overlap_shared;
+  std::vector<Candidate> found;
+  for (const bool overlap : {false, true}) {
+    if (overlap != pinned_.is_on("overlap_moe_expert_parallel_comm", overlap && may_overlap)) continue;
+    start.overlap = overlap;
+    const Job job = job_of(start);
+    if (job.refusals.empty()) {
+      Explorer(*this, start, job, rejections).explore(found);
+    } else {
+      ++rejections[Reason::refused];
+      ++rejections.causes[job.refusals.front().message];
+    }
+  }
+  return found;
+}
+
+Arguments without_searched(Arguments arguments) {
+  for (const std::string_view name : searched_names()) arguments.erase(name);
+  return arguments;
+}
+
+std::vector<std::string> replaced_flags(const Arguments& arguments) {
+  std::vector<std::string> flags;
+  for (const std::string_view name : searched_names()) {
+    const auto found = arguments.all().find(name);
+    if (found == arguments.all().end() || found->second.value == "None") continue;
+    const bool off = found->second.value == "false";
+    if (off == (name == "overlap_p2p_comm")) flags.push_back(off ? spelled(name, "false") : flag_of(name));
+  }
+  return flags;
+}
+
+}  // namespace pipevet::plan

@@ -1,0 +1,75 @@
+// `check`, `sim` and `compare`, for jobs on a GPU.
+
+#include "schedules/job/shell/expansion.h"
+#include "schedules/text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/job_text.h"
+#include "tools/cli/json.h"
+#include "tools/cli/text.h"
+
+namespace pipevet::cli {
+namespace {
+
+/// Quotes keep a value together, as in a shell. Unlike there, a layout's `|` and `(` need none.
+Arguments variant_of(const std::string& text) {
+  std::vector<shell::Word> words;
+  for (std::string_view rest = trim(text); !rest.empty();
+       rest = trim(rest.substr(words.back().text.size()))) {
+    std::size_t end = 0;
+    while (end < rest.size() && rest[end] != ' ') end = shell::skip_construct(rest, end);
+    words.push_back({std::string(rest.substr(0, end))});
+  }
+  shell::State state;
+  return parse_flags(shell::expand_words(words, state));
+}
+
+}  // namespace
+
+Verdict forecast_job(const Options& options, const Subject& subject, bool draws) {
+  const Checks checks = options.checks();
+  const LoadedJob& loaded =
+      subject.job.value();              // NOLINT(bugprone-unchecked-optional-access): the callers do.
+  const Gpu& gpu = loaded.gpu.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const Forecast forecast(subject.schedule, loaded.job, gpu, checks);
+  const Report& report = forecast.report;
+  const std::optional<Summary> summary = draws ? summary_of(report) : std::nullopt;
+  if (report.analysis && !options.trace.empty())
+    save_trace(*report.analysis, options.trace, forecast.costs.get());
+
+  const Screen screen = screen_of(stdout);
+  if (options.json) {
+    print(forecast_json(subject, forecast, summary));
+  } else if (const auto& prediction = forecast.prediction) {
+    // With more passes than columns, the picture would be noise.
+    const bool legible = summary && 2 * loaded.job.vp() * loaded.job.microbatches() <= screen.width;
+    print((legible ? draw_timeline(*report.analysis, screen) + "\n" : "") + (summary ? ranks_text(loaded.job, *summary, *prediction) + "\n" : "") +
+          prediction_text(loaded, gpu, *prediction, screen) + report_text(subject, report, checks, screen));
+  } else {
+    print((draws ? run_text(report, summary, screen) : "") + report_text(subject, report, checks, screen));
+  }
+  if (!report.analysis && !options.trace.empty())
+    note("no trace was written, because there is no program to run\n");
+  return report.verdict();
+}
+
+Verdict compare_jobs(const Options& options, const std::vector<Source>& sources) {
+  if (!options.costs.empty()) throw InvalidInput("jobs are compared on a --gpu, and take no --cost");
+  JobComparison comparison;
+  for (const Source& source : sources.empty() ? std::vector<Source>(1) : sources) {
+    const JobInput input(options, source);
+    const std::string name = source.file.empty() ? "as given" : source.file;
+    comparison.standings.push_back(standing_of(name, options, input));
+    for (const std::string& variant : options.compare.variants) {
+      const std::string label = (sources.size() > 1 ? name + " with " : "with ") + variant;
+      comparison.standings.push_back(standing_of(label, options, input, variant_of(variant)));
+    }
+  }
+  for (const JobStanding& standing : comparison.standings) {
+    const Verdict own = standing.findings.verdict();
+    if (own != Verdict::ok && comparison.verdict != Verdict::fault) comparison.verdict = own;
+  }
+  print(options.json ? job_comparison_json(comparison) : job_comparison_text(comparison, screen_of(stdout)));
+  return comparison.verdict;
+}
+
+}  // namespace pipevet::cli
