@@ -20,8 +20,9 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
   const bool surely = peak * (1 - worst_memory_error) > gpu.memory_gib;
   Finding finding{.rule = Rule::out_of_memory,
                   .severity = surely ? Severity::error : Severity::warning,
-                  .message = fmt::format("rank {} needs {:.1f} GiB, and {} has {:g}{}", rank, peak, gpu.name, gpu.memory_gib,
- surely ? "" : "; beside CUDA, NCCL and fragmentation it may well not fit"),
+                  .message = fmt::format(
+                      "rank {} needs {:.1f} GiB, and {} has {:g}{}", rank, peak, gpu.name, gpu.memory_gib,
+                      surely ? "" : "; beside CUDA, NCCL and fragmentation it may well not fit"),
                   .details = {enumerate(kinds, "and")},
                   .hint = "`pipevet plan` finds layouts that fit",
                   .rank = rank};
@@ -43,9 +44,13 @@ void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
   visit(0, held);
   for (const Id step : program.ranks[rank].steps) {
     const LayerNode node = program.node_of(step);
-    if (program.steps[step].op != Op::kernel || node.pass == none || !node.computes()) continue;
+    if (program.steps[step].op != Op::kernel || !node.computes() || node.kind == LayerNode::entry) continue;
     const Span span = analysis.timeline.spans[step];
     if (!span.ended()) return;
+    if (node.kind == LayerNode::optimizer) {
+      held.workspace += costs.optimizer_scratch(rank / program.width);
+      return visit(span.start, held);
+    }
     const Piece::Node& price = costs.piece_of(program, node, node.kind).nodes.at(node.kind);
     if (node.direction == Op::F) held.activations += price.saved;
     Memory busy = held;

@@ -66,7 +66,8 @@ class FlagReader {
 
   /// A word that is not known may hold any flag, so nothing could be trusted after it.
   static void refuse_stray(const Token& token) {
-    if (token.text.empty() && token.doubt.empty()) return;
+    // One that is partly known is a path or a name, which a condition has left beside its like.
+    if (token.text.empty() == token.doubt.empty()) return;
     throw InvalidInput(token.doubt.empty() ? fmt::format("{} is no flag, and no value of the flag before it",
                                                          quote(token.text))
                                            : "cannot tell which flags are added here: " + token.doubt,
@@ -82,7 +83,7 @@ class FlagReader {
     } else if (role == Role::toggle && implied.empty()) {
       argument.value = has_value() && truth_in(tokens_.front().text) ? take().text : "true";
     } else if (implied.empty()) {
-      read_values(role, argument);
+      read_values(name, argument);
     }
     if (argument.value.empty() && is_modelled(role) && argument.doubt.empty()) {
       argument.doubt = "it is given no value";
@@ -92,13 +93,19 @@ class FlagReader {
     arguments_.set(name, std::move(argument));
   }
 
-  void read_values(Role role, Argument& argument) {
+  static bool belongs(const Token& next, std::string_view name, const Argument& argument) {
+    const Role role = role_of(name);
+    const bool is_first = argument.value.empty() && argument.doubt.empty();
     // Each side of a condition that is not known leaves a value of its own.
-    const auto takes_more = [&] {
-      return role != Role::value || (argument.value.empty() && argument.doubt.empty()) ||
-             (!argument.doubt.empty() && !tokens_.front().doubt.empty());
-    };
-    while (has_value() && takes_more()) {
+    if (!argument.doubt.empty() && !next.doubt.empty()) return true;
+    if (role == Role::value) return is_first;
+    // A word of which nothing is known may be further flags, unless a value is due.
+    if (!next.text.empty() || next.doubt.empty() || name.ends_with("path")) return true;
+    return is_first && !seems_toggle(name);
+  }
+
+  void read_values(std::string_view name, Argument& argument) {
+    while (has_value() && belongs(tokens_.front(), name, argument)) {
       const Token& token = take();
       argument.value += (argument.value.empty() ? "" : " ") + token.text;
       if (argument.doubt.empty() && !token.doubt.empty()) {

@@ -59,7 +59,7 @@ Precision precision_of(const Arguments& arguments) {
   const bool bf16 = arguments.is_on("bf16");
   Precision precision{.fp8 = arguments.text("fp8").has_value()};
   precision.fp8_weights = precision.fp8 && arguments.is_on("fp8_param_gather");
-  if (!bf16 && !arguments.is_on("fp16")) return {4, 4, 8, precision.fp8, precision.fp8_weights};
+  if (!bf16 && !arguments.is_on("fp16")) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights};
 
   const bool wide = bf16 ? !arguments.is_on("grad_reduce_in_bf16") && bytes("main_grads_dtype") == 4
                          : arguments.is_on("accumulate_allreduce_grads_in_fp32");
@@ -69,7 +69,7 @@ Precision precision_of(const Arguments& arguments) {
     const double original = bf16 && !precision.fp8_weights ? 2 : bytes("main_params_dtype");
     precision.optimizer = original + bytes("exp_avg_dtype") + bytes("exp_avg_sq_dtype");
   } else if (!wide) {
-    precision.optimizer += 4;  // Adam reads an fp32 copy of the gradient.
+    precision.gradient_copy = 4;
   }
   return precision;
 }

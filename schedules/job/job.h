@@ -29,9 +29,10 @@ struct Recompute {
 
 /// Bytes of one value.
 struct Precision {
-  double value = 2;       ///< A weight or an activation.
-  double gradient = 4;    ///< Where it is summed.
-  double optimizer = 12;  ///< Its state for one weight.
+  double value = 2;          ///< A weight or an activation.
+  double gradient = 4;       ///< Where it is summed.
+  double optimizer = 12;     ///< Its state for one weight.
+  double gradient_copy = 0;  ///< In fp32, for as long as Adam runs.
   bool fp8 = false;
   bool fp8_weights = false;  ///< No wider copy of them is kept.
 };

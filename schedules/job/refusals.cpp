@@ -36,11 +36,12 @@ class Validator {
   bool divides(std::uint64_t part, std::string_view part_name, std::uint64_t whole, std::string_view name) {
     if (whole % part == 0) return true;
     const std::uint64_t below = whole - (whole % part);
-    const std::string flag = name == "world_size" ? "--gpus" : flag_of(name);
-    refusals_.push_back(refusal_at(
-        arguments_, {name},
-        fmt::format("{} {} is no multiple of {} = {}, as Megatron needs", flag, whole, part_name, part),
-        below > 0 ? fmt::format("the nearest are {} and {}", below, below + part) : ""));
+    const std::string subject = name == "world_size" ? "the number of GPUs" : flag_of(name);
+    refusals_.push_back(
+        refusal_at(arguments_, {name},
+                   fmt::format("Megatron needs {} to be a multiple of {} = {}, and it is {}", subject,
+                               part_name, part, whole),
+                   below > 0 ? fmt::format("the nearest are {} and {}", below, below + part) : ""));
     return false;
   }
 

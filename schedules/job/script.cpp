@@ -67,6 +67,7 @@ class ScriptReader {
     const shell::Walk walk = shell::walk(source_, setting_);
     const shell::Call& call = launch_in(walk);
     JobFile job{.arguments = arguments_of(call, walk)};
+    locate_flags(job.arguments);
     for (const std::string& name : walk.unread) {
       job.findings.push_back(
           {.rule = Rule::ignored_input,
@@ -99,8 +100,8 @@ class ScriptReader {
     if (doubt.what.starts_with('$') && doubt.what.substr(1) == doubt.variable) {
       return fmt::format("the script does not set {}{}", doubt.what, remedy);
     }
-    return fmt::format("it rests on {}, which only running the script would tell{}", quote(doubt.what),
-                       remedy);
+    return fmt::format("it rests on {}, which only running the script would tell{}",
+                       quote(split(doubt.what, '\n').front()), remedy);
   }
 
   /// An unset variable among the flags is simply nothing. Where a value should be, it is a doubt.
@@ -137,10 +138,8 @@ class ScriptReader {
     const auto is_own = [](const std::string& word) {
       return shell::is_certain(word) && !word.starts_with("--");
     };
-    const auto first = program == flag ? flag : std::find_if_not(program, flag, is_own);
-    std::vector<Token> tokens = tokens_of({first, call.words.end()}, call, walk);
-    if (call.file == source_.file) locate_flags(tokens);
-    Arguments arguments = parse_flags(tokens);
+    const auto first = program == flag ? flag : std::find_if_not(program + 1, flag, is_own);
+    Arguments arguments = parse_flags(tokens_of({first, call.words.end()}, call, walk));
 
     const std::span<const std::string> launcher(call.words.begin(), first);
     const auto launched = [&](std::initializer_list<std::string_view> options, std::optional<Id> otherwise) {
@@ -158,7 +157,7 @@ class ScriptReader {
   }
 
   /// A flag that is written only once is placed there, and not at the command that it ends up in.
-  void locate_flags(std::vector<Token>& tokens) const {
+  void locate_flags(Arguments& arguments) const {
     std::map<std::string_view, Id> lines;
     Id number = 0;
     for (const std::string_view line : split(source_.text, '\n')) {
@@ -169,16 +168,18 @@ class ScriptReader {
         if (!is_new) entry->second = 0;
       }
     }
-    for (Token& token : tokens) {
-      const auto found = lines.find(split(token.text, '=').front());
-      if (token.doubt.empty() && found != lines.end() && found->second != 0) token.line = found->second;
+    for (const auto& [name, argument] : arguments.all()) {
+      const auto found = lines.find(flag_of(name));
+      if (!argument.doubt.empty() || found == lines.end() || found->second == 0) continue;
+      arguments.set(name, {argument.value, source_.file, found->second});
     }
   }
 
-  static std::map<std::string, std::string> essence(const Arguments& arguments) {
+  static std::map<std::string, std::string> essence(const Arguments& arguments, bool with_gpus = true) {
     std::map<std::string, std::string> values;
     for (const auto& [name, argument] : arguments.all()) {
-      if (role_of(name) != Role::harmless) values[name] = argument.doubt.empty() ? argument.value : "";
+      if (role_of(name) != Role::harmless && (with_gpus || name != "world_size"))
+        values[name] = argument.doubt.empty() ? argument.value : "";
     }
     return values;
   }
@@ -187,7 +188,7 @@ class ScriptReader {
     std::vector<const shell::Call*> launches;
     std::set<std::map<std::string, std::string>> seen;
     for (const shell::Call& call : walk.calls) {
-      if (walk.calls.size() == 1 || seen.insert(essence(arguments_of(call, walk))).second)
+      if (walk.calls.size() == 1 || seen.insert(essence(arguments_of(call, walk), false)).second)
         launches.push_back(&call);
     }
     if (launches.empty()) refuse_for_no_launch(walk);

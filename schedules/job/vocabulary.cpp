@@ -66,7 +66,7 @@ constexpr std::string_view architecture =
 
 /// An argument with one of these among the words of its name is taken to be harmless.
 constexpr std::string_view harmless_words =
-    "adam async aux barrier cache check checkpoint ckpt clip coeff cpu data dataloader dataset decay "
+    "adam amax async aux barrier cache check checkpoint ckpt clip coeff cpu data dataloader dataset decay "
     "decoupled dist distributed eod epsilon eval exit experimental file finetune gc gloo hysteresis init "
     "initialization interval iters layernorm load log logger logging loss lr mcore mmap mscale profile "
     "profiler rank rerun rng rope rotary router samples save scaling seed softmax split tensorboard "
@@ -123,6 +123,13 @@ Role role_of(std::string_view name) {
   static const auto words = split(harmless_words, ' ');
   const auto parts = split(name, '_');
   return std::ranges::find_first_of(parts, words) != parts.end() ? Role::harmless : Role::unknown;
+}
+
+bool seems_toggle(std::string_view name) {
+  const auto verbs = {"use",     "enable", "log",   "mock",    "finetune",
+                      "profile", "auto",   "async", "overlap", "apply"};
+  return std::ranges::find(verbs, name.substr(0, name.find('_'))) != verbs.end() &&
+         !name.ends_with("interval");
 }
 
 bool is_idle(std::string_view name, std::string_view value) {

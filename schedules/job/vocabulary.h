@@ -24,6 +24,9 @@ enum class Role : std::uint8_t {
 constexpr bool is_modelled(Role role) { return role <= Role::list; }
 Role role_of(std::string_view name);
 
+/// Whether an argument that is not modelled seems, by its name, to take no value.
+bool seems_toggle(std::string_view name);
+
 /// Whether an argument that is not modelled has the value at which it does nothing.
 bool is_idle(std::string_view name, std::string_view value);
 

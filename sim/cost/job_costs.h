@@ -17,7 +17,10 @@ class JobCosts final : public Costs {
 
   /// For a node of a pass. A collective of the embedding or the loss needs to be told which.
   const Piece& piece_of(const Program& program, const LayerNode& node, LayerNode::Kind end) const;
-  /// By pipeline rank.
+  // By pipeline rank.
+  double optimizer_scratch(Id rank) const {
+    return workload_.optimizer_scratch(workload_.weights_of_rank(stages_, rank));
+  }
   Memory resident(Id rank) const { return workload_.resident(stages_, rank); }
 
  private:

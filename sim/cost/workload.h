@@ -49,6 +49,9 @@ class Workload {
   /// All that a rank holds throughout a step.
   Memory resident(std::span<const Stage> stages, Id rank) const;
   double optimizer_ms(const Weights& weights) const;
+  double optimizer_scratch(const Weights& weights) const {
+    return optimized(weights) * job_.precision.gradient_copy;
+  }
 
   /// A stage's exchange over data parallelism: of its gradients, or of its new weights.
   struct Sync {

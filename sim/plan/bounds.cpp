@@ -69,6 +69,7 @@ double Bounds::peak_gib() const {
   for (const Id rank : ids(pp_)) {
     const Id ahead = warmup(rank);
     double held = workload_.resident(stages_, rank).total();
+    peak = std::max(peak, held + workload_.optimizer_scratch(workload_.weights_of_rank(stages_, rank)));
     for (const Id k : ids(ahead)) held += loads_[stage_of_forward(rank, k)].saved;
     // After one round of all chunks, the steady state repeats itself.
     for (const Id k : ids(static_cast<Id>(std::min<std::uint64_t>(passes_, stages_.size())))) {

@@ -37,10 +37,19 @@ constexpr std::string_view other_searched_names =
 
 std::vector<std::string_view> searched_names() {
   std::vector<std::string_view> names;
-  for (const std::string_view list : {layout_names, recompute_names, other_searched_names}) {
+  for (const std::string_view list : {other_searched_names, recompute_names, layout_names}) {
     std::ranges::copy(split(list, ' '), std::back_inserter(names));
   }
   return names;
+}
+
+/// Nothing for an argument at its default, for which Megatron may have no flag.
+std::optional<std::string> effective_value(const Arguments& arguments, std::string_view name) {
+  const auto found = arguments.all().find(name);
+  if (found == arguments.all().end()) return std::nullopt;
+  const std::string& value = found->second.value;
+  if (value == "None" || value == (name == "overlap_p2p_comm" ? "true" : "false")) return std::nullopt;
+  return value;
 }
 
 bool names_any(const Arguments& arguments, std::string_view names) {
@@ -222,7 +231,8 @@ std::vector<Sizes> Space::all_sizes() const {
   vary(&Sizes::pp, "pipeline_model_parallel_size",
        [&](Sizes s) { return divisors(gpus / s.tp / s.cp, shape.layers + 2); });
   vary(&Sizes::micro_batch, "micro_batch_size", [&](Sizes s) {
-    return divisors(job_.global_batch / std::max<Id>(gpus / s.tp / s.cp / s.pp, 1), most_micro_batch);
+    const Id dp = std::max<Id>(gpus / s.tp / s.cp / s.pp, 1);
+    return divisors(job_.global_batch % dp == 0 ? job_.global_batch / dp : 1, most_micro_batch);
   });
   if (shape.experts.number == 0) return all;
   vary(&Sizes::ep, "expert_model_parallel_size",
@@ -278,12 +288,9 @@ Arguments Space::settings_of(const Candidate& candidate) const {
 
 std::vector<std::string> Space::flags_of(const Candidate& candidate) const {
   const Arguments settings = settings_of(candidate);
-  const auto searched = searched_names();
   std::vector<std::string> flags;
-  for (const auto& [name, argument] : settings.all()) {
-    const bool is_absent = (argument.value == "false" || argument.value == "None") &&
-                           name != "overlap_p2p_comm" && std::ranges::count(searched, name) > 0;
-    if (!is_absent) flags.push_back(spelled(name, argument.value));
+  for (const std::string_view name : searched_names()) {
+    if (const auto value = effective_value(settings, name)) flags.push_back(spelled(name, *value));
   }
   return flags;
 }
@@ -324,10 +331,8 @@ Arguments without_searched(Arguments arguments) {
 std::vector<std::string> replaced_flags(const Arguments& arguments) {
   std::vector<std::string> flags;
   for (const std::string_view name : searched_names()) {
-    const auto found = arguments.all().find(name);
-    if (found == arguments.all().end() || found->second.value == "None") continue;
-    const bool off = found->second.value == "false";
-    if (off == (name == "overlap_p2p_comm")) flags.push_back(off ? spelled(name, "false") : flag_of(name));
+    const auto value = effective_value(arguments, name);
+    if (value) flags.push_back(value == "false" ? spelled(name, *value) : flag_of(name));
   }
   return flags;
 }

@@ -87,7 +87,8 @@ def training_flags(run: Json) -> str:
         "--tp-comm-overlap": sequence_parallel and overlaps_tp.get(run["source"]),
         "--use-distributed-optimizer": run.get("distributed_optimizer", True),
         "--moe-token-dispatcher-type " + ("flex" if run.get("dispatcher") == "deepep" else "alltoall"): True,
-        "--moe-expert-capacity-factor 1 --moe-pad-expert-input-to-capacity": "padded" in run.get("routing", ""),
+        "--moe-expert-capacity-factor 1 --moe-pad-expert-input-to-capacity": "padded"
+        in run.get("routing", ""),
         "--overlap-moe-expert-parallel-comm --delay-wgrad-compute": run.get("ep_overlap"),
         "--account-for-embedding-in-pipeline-split --account-for-loss-in-pipeline-split": run.get(
             "embedding_and_loss_count_as_layers"
@@ -97,7 +98,9 @@ def training_flags(run: Json) -> str:
 
 
 def ask(*words: str) -> Json:
-    done = subprocess.run([ROOT / "build/pipevet", words[0], "--json", *words[1:]], capture_output=True, text=True)
+    done = subprocess.run(
+        [ROOT / "build/pipevet", words[0], "--json", *words[1:]], capture_output=True, text=True
+    )
     answer: Json = json.loads(done.stdout)
     if "makespan" not in answer:
         raise ValueError(f"pipevet {' '.join(words)}: {answer['findings'][0]['message']}")

@@ -32,7 +32,13 @@ def print_scores(table: Json, each_row: bool) -> None:
     ours, peers = defaultdict(list), defaultdict(list)
     for row, got in zip(table["rows"], predictions(table["rows"], table["models"]), strict=True):
         peer = row.get("peer", {})
-        errors = {"step time" if row["step_s"] else "TFLOP/s": (time_error(row, got), peer.get("step_s"), row["step_s"])}
+        errors = {
+            "step time" if row["step_s"] else "TFLOP/s": (
+                time_error(row, got),
+                peer.get("step_s"),
+                row["step_s"],
+            )
+        }
         if gib := row["measured"].get("peak_allocated_gib"):
             errors["memory"] = (got["peak_allocated_gib"] / gib - 1, peer.get("peak_allocated_gib"), gib)
         if each_row:
@@ -68,8 +74,12 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, default=Path(__file__).with_name("measured.json"))
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--rows", action="store_true", help="also print each run")
-    mode.add_argument("--predict", action="store_true", help="print predictions as JSON; needs no measurements")
-    mode.add_argument("--fit", choices=PRIORS, help="rewrite this GPU's fitted constants; build again afterwards")
+    mode.add_argument(
+        "--predict", action="store_true", help="print predictions as JSON; needs no measurements"
+    )
+    mode.add_argument(
+        "--fit", choices=PRIORS, help="rewrite this GPU's fitted constants; build again afterwards"
+    )
     options = parser.parse_args()
     try:
         table = json.loads(options.file.read_text())

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,6 +137,19 @@ def gradients() -> Iterator[Row]:
     yield Row("that time at 16 times the hidden size", times, wider / usual, 1.2, at_least=False)
 
 
+def jobs() -> Iterator[Row]:
+    """These are times on the clock, of the whole command."""
+
+    def seconds(command: str, runs: int) -> float:
+        words = [PIPEVET, *command.split(), "--gpu", "H100"]
+        return statistics.median(timeit.repeat(lambda: run_once(words), number=1, repeat=runs))
+
+    sim = seconds("sim examples/jobs/qwen3-235b.sh --env OVERLAP=1", 11)
+    yield Row("seconds to simulate Qwen3-235B on 256 GPUs", f"{sim * 1000:.0f} ms", sim, 0.3, at_least=False)
+    plan = seconds("plan examples/jobs/deepseek-v3.flags --gpus 2048", 3)
+    yield Row("seconds to plan DeepSeek-V3 on 2,048 GPUs", f"{plan:.1f} s", plan, 10, at_least=False)
+
+
 def executed(backend: str, ranks: int, flags: str) -> dict[str, float]:
     launcher = [*MPIRUN.split(), "-np", str(ranks)] if backend == "mpi" else []
     command = [*launcher, PIPEVET, "run", "--json", "--backend", backend, "--pp", str(ranks), *flags.split()]
@@ -179,6 +193,7 @@ def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
     yield from reading()
     yield mesh()
     yield from gradients()
+    yield from jobs()
     yield from running("cpu")
     yield from running("mpi")
     yield from searching(searches)

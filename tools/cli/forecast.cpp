@@ -42,7 +42,8 @@ Verdict forecast_job(const Options& options, const Subject& subject, bool draws)
   } else if (const auto& prediction = forecast.prediction) {
     // With more passes than columns, the picture would be noise.
     const bool legible = summary && 2 * loaded.job.vp() * loaded.job.microbatches() <= screen.width;
-    print((legible ? draw_timeline(*report.analysis, screen) + "\n" : "") + (summary ? ranks_text(loaded.job, *summary, *prediction) + "\n" : "") +
+    print((legible ? draw_timeline(*report.analysis, screen) + "\n" : "") +
+          (summary ? ranks_text(loaded.job, *summary, *prediction) + "\n" : "") +
           prediction_text(loaded, gpu, *prediction, screen) + report_text(subject, report, checks, screen));
   } else {
     print((draws ? run_text(report, summary, screen) : "") + report_text(subject, report, checks, screen));

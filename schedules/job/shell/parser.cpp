@@ -130,13 +130,23 @@ class Parser {
     return end;
   }
 
+  /// Templates leave `NAME=<path to fill in>`, which no shell takes and which rarely matters.
+  std::size_t placeholder_length() const {
+    const std::size_t name = name_length(rest());
+    if (name == 0 || !rest().substr(name).starts_with("=<")) return 0;
+    const std::size_t end = rest().find_first_of(">\n'\"(");
+    return end != unclosed && rest()[end] == '>' ? end + 1 : 0;
+  }
+
   Word word(std::string_view stops = " \t\n;&|<>()") {
     skip_blanks();
-    std::size_t end = at_;
+    std::size_t end = at_ + placeholder_length();
     const auto opens_array = [&] { return text_[end] == '(' && end > at_ && text_[end - 1] == '='; };
     while (end < text_.size() && (!is_among(text_[end], stops) || opens_array())) end = skip(end);
-    if (end == at_)
-      fail(at_end() ? "the script ends too soon" : quote(rest().substr(0, 1)) + " is out of place");
+    if (end == at_) {
+      fail(at_end() || rest().starts_with('\n') ? "the line ends too soon"
+                                                : quote(rest().substr(0, 1)) + " is out of place");
+    }
     const Id line = line_;
     return {std::string(take(end - at_)), line};
   }
