@@ -34,11 +34,13 @@ add_library(pipevet_library STATIC ${library_sources})
 pipevet_unite_by_folder(pipevet_library)
 file(GLOB gpu_files CONFIGURE_DEPENDS sim/cost/gpus/*.json)
 pipevet_embed(pipevet_library gpus ${gpu_files})
+file(GLOB viewer_files CONFIGURE_DEPENDS traces/viewer/*.css traces/viewer/*.html traces/viewer/*.js)
+pipevet_embed(pipevet_library viewer ${viewer_files})
 set_target_properties(pipevet_library PROPERTIES OUTPUT_NAME pipevet)
 target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipevet_library
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson)
+  PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
 add_executable(pipevet ${cli_sources})

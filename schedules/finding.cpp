@@ -27,6 +27,11 @@ std::string_view name(Rule rule) {
     case Rule::run: return "run";
     case Rule::undecided: return "undecided";
     case Rule::ignored_input: return "ignored-input";
+    case Rule::slow_rank: return "slow-rank";
+    case Rule::slow_link: return "slow-link";
+    case Rule::late_receive: return "late-receive";
+    case Rule::late_send: return "late-send";
+    case Rule::slow_pass: return "slow-pass";
   }
   return {};
 }

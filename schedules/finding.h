@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "schedules/error.h"
@@ -35,6 +36,12 @@ enum class Rule : std::uint8_t {
   run,        ///< What `run` saw: a hang, or results that are not the serial ones.
   undecided,  ///< Only ever a warning, but one that keeps the verdict from being ok.
   ignored_input,
+  // Warnings of where a measured step falls behind its simulation.
+  slow_rank,
+  slow_link,
+  late_receive,
+  late_send,
+  slow_pass,
 };
 
 enum class Severity : std::uint8_t { error, warning };
@@ -45,6 +52,13 @@ std::string_view name(Severity severity);
 struct StageMicrobatch {
   Id stage = 0;
   Id mb = 0;
+};
+
+/// For a picture: from one step to another, each as its rank and its index there.
+struct Arrow {
+  std::pair<Id, Id> from;
+  std::pair<Id, Id> to;
+  bool forward = true;  ///< Which half of a combined step is meant.
 };
 
 struct Finding {
@@ -61,6 +75,7 @@ struct Finding {
   std::optional<StageMicrobatch> forward{};   ///< For an assertion: the halves of the failing step.
   std::optional<StageMicrobatch> backward{};  ///< Likewise.
   std::optional<double> factor{};             ///< For grad-scale: the gradient over the right one.
+  std::vector<Arrow> arrows{};
 };
 
 }  // namespace pipevet

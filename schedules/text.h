@@ -23,6 +23,9 @@ std::string enumerate(const std::vector<std::string>& items, std::string_view co
 /// The text as one word of a shell, in quotes if it needs them.
 std::string shell_quoted(std::string_view text);
 
+/// How many letters must be added, dropped or changed to make one of the other, or any number above `most`.
+std::size_t edit_distance(std::string_view a, std::string_view b, std::size_t most);
+
 /// A variable's value, or nothing.
 std::string_view environment(const char* name);
 

@@ -40,9 +40,14 @@ Id most_stages_on_a_rank(const Program& program) {
   return most;
 }
 
-Standing standing_of(const Contender& contender, const Checks& checks, CostTable costs, Id usual_stages) {
+Standing standing_of(const Contender& contender, const Checks& checks, CostTable costs, Id usual_stages,
+                     const std::function<void(const Report&)>& observe) {
   const std::optional<Program>& program = contender.schedule.program;
-  if (!program) return {.name = contender.name, .findings = verify(contender.schedule, checks).findings};
+  if (!program) {
+    const Report report = verify(contender.schedule, checks);
+    observe(report);
+    return {.name = contender.name, .findings = report.findings};
+  }
 
   const double share = program->stages == 0 ? 1 : static_cast<double>(usual_stages) / program->stages;
   costs.scale_stages(share);
@@ -50,6 +55,7 @@ Standing standing_of(const Contender& contender, const Checks& checks, CostTable
   if (const std::string unused = costs.unused(*program); !unused.empty()) {
     report.findings.add({Rule::ignored_input, Severity::warning, unused});
   }
+  observe(report);
   Standing standing{contender.name,        program->file,   report.findings,
                     count(program->ranks), program->stages, program->microbatches};
   if (const std::optional<Summary> summary = summary_of(report)) {
@@ -71,7 +77,8 @@ Verdict Comparison::verdict() const {
   return has(Verdict::undecided) ? Verdict::undecided : Verdict::ok;
 }
 
-Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs) {
+Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs,
+                   const std::function<void(Id, const Report&)>& observe) {
   const std::set<Id> sizes = values_of(contenders, &Program::stages);
   const Id most = sizes.empty() ? 0 : *sizes.rbegin();
   Comparison comparison{sizes.empty() ? 0 : *sizes.begin(), std::vector<Standing>(contenders.size())};
@@ -91,7 +98,11 @@ Comparison compare(const std::vector<Contender>& contenders, const Checks& check
   }
 
   for_each_in_parallel(count(contenders), 0, [&](Id i) {
-    comparison.standings[i] = standing_of(contenders[i], checks, table, comparison.stages);
+    comparison.standings[i] =
+        standing_of(contenders[i], checks, table, comparison.stages, [&](const Report& report) {
+          if (observe) observe(i, report);
+        });
+    comparison.standings[i].contender = i;
   });
   std::ranges::stable_sort(comparison.standings, {}, [](const Standing& s) {
     return std::tuple(s.findings.verdict() != Verdict::ok, s.figures ? s.figures->makespan : never);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,7 @@ struct Standing {
   Id stages = 0;
   Id microbatches = 0;
   std::optional<Figures> figures{};  ///< Absent if it hangs, or has no program.
+  Id contender = 0;
 };
 
 struct Comparison {
@@ -42,6 +44,8 @@ struct Comparison {
 
 /// Verifies and times each on the same model. The costs are those of a stage of the pipeline with the
 /// fewest, and one with twice as many stages pays half. Throws InvalidInput if they cannot have one model.
-Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs);
+/// `observe` sees each contender's report, on any thread.
+Comparison compare(const std::vector<Contender>& contenders, const Checks& checks, std::string_view costs,
+                   const std::function<void(Id, const Report&)>& observe = {});
 
 }  // namespace pipevet

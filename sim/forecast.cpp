@@ -26,6 +26,7 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
                   .details = {enumerate(kinds, "and")},
                   .hint = "`pipevet plan` finds layouts that fit",
                   .rank = rank};
+  if (!surely && peak > gpu.memory_gib) finding.rule = Rule::undecided;
   if (!job.other_storage.empty()) {
     finding.rule = Rule::undecided;
     finding.severity = Severity::warning;

@@ -45,7 +45,8 @@ double overlap(const std::vector<Span>& a, const std::vector<Span>& b) {
 void work_spans(const Analysis& analysis, Id rank, std::vector<Span>& spans) {
   spans.clear();
   for (const Id step : analysis.program.ranks[rank].steps) {
-    if (is_work(analysis.program.steps[step].op)) spans.push_back(analysis.timeline.spans[step]);
+    const Span span = analysis.timeline.spans[step];
+    if (is_work(analysis.program.steps[step].op) && span.ended()) spans.push_back(span);
   }
   merge(spans);
 }
@@ -100,6 +101,34 @@ void memory_events(const Analysis& analysis, Id rank, std::vector<MemoryEvent>& 
     }
   }
   sort_by_time(events, &MemoryEvent::time);
+}
+
+IdleTime idle_time(const Analysis& analysis, Id rank) {
+  const Program& program = analysis.program;
+  const double end = analysis.timeline.makespan;
+  double steady_from = end;
+  double steady_to = 0;
+  for (const Id step : program.ranks[rank].steps) {
+    for (const Id pass : program.passes_of(step)) {
+      const bool forward = program.passes[pass].kind == Op::F;
+      if (!forward || program.forward_only)
+        steady_from = std::min(steady_from, analysis.timeline.spans[program.first_step(pass)].start);
+      if (forward)
+        steady_to = std::max(steady_to, std::min(end, analysis.timeline.spans[program.last_step(pass)].end));
+    }
+  }
+  if (program.passes.empty()) std::swap(steady_from, steady_to);
+  steady_to = std::max(steady_from, steady_to);
+
+  std::vector<Span> work;
+  std::vector<Span> occupied;
+  work_spans(analysis, rank, work);
+  communication_spans(analysis, rank, occupied);
+  occupied.insert(occupied.end(), work.begin(), work.end());
+  merge(occupied);
+  const auto idle_in = [&](Span span) { return std::max(0.0, span.length() - overlap(occupied, {span})); };
+  return {std::max(0.0, total(occupied) - total(work)), idle_in({0, steady_from}), idle_in({steady_to, end}),
+          idle_in({steady_from, steady_to})};
 }
 
 std::vector<Id> critical_path(const Analysis& analysis) {

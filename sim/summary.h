@@ -31,6 +31,18 @@ struct Communication {
 /// The spans of a rank's transfers and collectives that take time, merged and in order.
 void communication_spans(const Analysis& analysis, Id rank, std::vector<Span>& spans);
 
+/// The time for which none of a rank's streams works, by its cause.
+struct IdleTime {
+  double communication = 0;  ///< While one of its own transfers or collectives runs.
+  double warm_up = 0;        ///< Of the rest: before its first backward,
+  double cool_down = 0;      ///< after its last forward,
+  double peer = 0;           ///< and in between.
+
+  double total() const { return communication + warm_up + cool_down + peer; }
+};
+
+IdleTime idle_time(const Analysis& analysis, Id rank);
+
 struct RankSummary {
   Id rank = 0;
   double busy = 0;  ///< The time for which any of its streams works.

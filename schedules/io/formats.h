@@ -17,7 +17,7 @@ struct Source {
   std::string file;
 };
 
-/// Reads a file, or standard input for `-`.
+/// Reads a file, or standard input for `-`, and unpacks it if it is gzipped.
 Source read_source(const std::string& path);
 
 /// The text without its byte order mark, if it has one.

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "schedules/io/formats.h"
+#include "schedules/io/gzip.h"
 #include "schedules/limits.h"
 #include "schedules/lowering/lowering.h"
 #include "schedules/text.h"
@@ -33,6 +34,7 @@ std::string read_all(std::FILE* stream, const std::string& file, std::size_t exp
     limits::file_bytes.check(text.size() + size, file);
     text.append(block.data(), size);
   }
+  if (is_gzip(text)) return gunzip(text, file);
   return text;
 }
 
@@ -40,9 +42,7 @@ void require_text(std::string_view text, const std::string& file) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw InvalidInput("the file is UTF-16; save it as UTF-8", file, {1});
   }
-  if (text.starts_with("\x1F\x8B")) {
-    throw InvalidInput("the file is compressed; unpack it with gunzip", file, {1});
-  }
+
   if (text.substr(0, 1024).find('\0') != std::string_view::npos) {
     throw InvalidInput("this is not a UTF-8 text file", file, {1});
   }

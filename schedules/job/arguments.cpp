@@ -75,6 +75,10 @@ class FlagReader {
   }
 
   void read_flag(const Token& flag) {
+    if (flag.text.find(' ') < flag.text.find('=')) {
+      throw InvalidInput(fmt::format("{} is quoted as one word, which Megatron refuses", quote(flag.text)),
+                         flag.file, {flag.line});
+    }
     const auto [name, implied] = meaning_of(flag.text);
     const Role role = role_of(name);
     Argument argument{implied, flag.file, flag.line, flag.doubt};
@@ -100,7 +104,7 @@ class FlagReader {
     if (!argument.doubt.empty() && !next.doubt.empty()) return true;
     if (role == Role::value) return is_first;
     // A word of which nothing is known may be further flags, unless a value is due.
-    if (!next.text.empty() || next.doubt.empty() || name.ends_with("path")) return true;
+    if (!next.text.empty() || next.doubt.empty()) return true;
     return is_first && !seems_toggle(name);
   }
 

@@ -95,8 +95,8 @@ class ConfigReader {
     const std::string type = config_.text("model_type");
     const auto* found = std::ranges::find(architectures, type, &Architecture::type);
     if (found != architectures.end()) return *found;
-    std::vector<std::string> known;
-    for (const Architecture& other : architectures) known.emplace_back(other.type);
+    const auto types = std::views::transform(architectures, &Architecture::type);
+    const std::vector<std::string> known(types.begin(), types.end());
     config_.refuse("model_type", fmt::format("the architecture {} is not modelled; those that are: {}",
                                              quote(type), enumerate(known, "and")));
   }
@@ -127,6 +127,7 @@ class ConfigReader {
           {"num_experts_per_tok", "moe_router_topk"},
           {"intermediate_size", "moe_ffn_hidden_size"},
           {"moe_intermediate_size", "moe_ffn_hidden_size"}});
+    if (size("num_experts_per_tok") == 1) add("--moe-router-pre-softmax");
     if (size("n_group") > 1)
       copy({{"n_group", "moe_router_num_groups"}, {"topk_group", "moe_router_group_topk"}});
     const std::uint64_t shared = size("shared_expert_intermediate_size") +

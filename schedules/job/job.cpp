@@ -16,7 +16,7 @@ namespace {
 constexpr auto module_names = std::to_array<std::string_view>(
     {"core_attn", "layernorm", "moe_act", "mla_up_proj", "mlp", "moe", "shared_experts"});
 
-const Arguments& of_modelled_architecture(const Arguments& arguments) {
+Shape modelled_shape(const Arguments& arguments) {
   for (const auto& [name, argument] : arguments.all()) {
     if (role_of(name) != Role::architecture || is_idle(name, argument.value)) continue;
     arguments.refuse(
@@ -25,7 +25,13 @@ const Arguments& of_modelled_architecture(const Arguments& arguments) {
             "the architecture of {} is not modelled; only decoders of attention and MLP or MoE layers are",
             spelled(name, argument.value.substr(0, 40))));
   }
-  return arguments;
+  const auto spec = arguments.all().find("spec");
+  if (spec != arguments.all().end() && (spec->second.value.find("mamba") != std::string::npos ||
+                                        spec->second.value.find("hybrid") != std::string::npos)) {
+    arguments.refuse("spec",
+                     fmt::format("the architecture of --spec {} is not modelled", quote(spec->second.value)));
+  }
+  return Shape(arguments);
 }
 
 Recompute recompute_of(const Arguments& arguments) {
@@ -57,7 +63,7 @@ Precision precision_of(const Arguments& arguments) {
     return parse_number<double>(std::string_view(type).substr(2)).value_or(0) / 8;
   };
   const bool bf16 = arguments.is_on("bf16");
-  Precision precision{.fp8 = arguments.text("fp8").has_value()};
+  Precision precision{.fp8 = !arguments.choice("fp8", {"", "e4m3", "hybrid"}).empty()};
   precision.fp8_weights = precision.fp8 && arguments.is_on("fp8_param_gather");
   if (!bf16 && !arguments.is_on("fp16")) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights};
 
@@ -128,6 +134,9 @@ void read_experts(const Arguments& arguments, Job& job) {
   if (arguments.is_on("moe_pad_expert_input_to_capacity")) {
     job.capacity = std::max(arguments.real("moe_expert_capacity_factor").value_or(0), 0.0);
   }
+  if (job.capacity == 0 && arguments.real("moe_expert_capacity_factor") > 0.0) {
+    job.not_modelled.emplace_back("the tokens that --moe-expert-capacity-factor drops");
+  }
   job.fused_permute = arguments.is_on("moe_permute_fusion");
   job.fused_router = arguments.is_on("moe_router_fusion");
   job.grouped_gemm = arguments.is_on("moe_grouped_gemm");
@@ -162,10 +171,7 @@ void list_unmodelled(const Arguments& arguments, Job& job) {
   for (const auto& [name, argument] : arguments.all()) {
     const Role role = role_of(name);
     if (role <= Role::harmless || (argument.doubt.empty() && is_idle(name, argument.value))) continue;
-    if (name == "CUDA_DEVICE_MAX_CONNECTIONS") {
-      if (job.overlap_experts) job.not_modelled.push_back(name + "=1, which hinders the overlap");
-      continue;
-    }
+
     const bool brief = argument.doubt.empty() && argument.value.size() <= 24;
     job.not_modelled.push_back(brief ? spelled(name, argument.value) : flag_of(name));
     if (role == Role::storage) job.other_storage.push_back(job.not_modelled.back());
@@ -181,7 +187,7 @@ std::string Recompute::names() const {
 }
 
 Job::Job(const Arguments& arguments)
-    : shape(of_modelled_architecture(arguments)),
+    : shape(modelled_shape(arguments)),
       gpus(required(arguments, "world_size", "number of GPUs; give --gpus N")),
       seq(required(arguments, "seq_length", "sequence length; give --seq N")),
       micro_batch(required(arguments, "micro_batch_size")),
@@ -193,8 +199,8 @@ Job::Job(const Arguments& arguments)
   if (shape.experts.number > 0) read_experts(arguments, *this);
   read_kernels(arguments, *this);
   list_unmodelled(arguments, *this);
-  refusals = job_refusals(*this, arguments);
   layout = split_layers(arguments, shape, pp, refusals);
+  validate(*this, arguments);
 }
 
 double Job::padded_vocab() const {

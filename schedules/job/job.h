@@ -83,6 +83,7 @@ struct Job {
   /// Arguments that concern the schedule alone, under their own names.
   std::map<std::string, std::string> schedule_options{};
   std::vector<Finding> refusals{};
+  std::vector<Finding> warnings{};
   std::vector<std::string> not_modelled{};    ///< Flags that may change time or memory.
   std::vector<std::string> other_storage{};   ///< Those of them with which it may need far less memory,
   std::vector<std::string> other_schedule{};  ///< and those with which it runs another schedule.
@@ -94,8 +95,8 @@ struct Job {
   std::string_view schedule() const;
 };
 
-/// Megatron's refusals of a job's sizes and options, but for those of its schedule.
-std::vector<Finding> job_refusals(const Job& job, const Arguments& arguments);
+/// Adds Megatron's refusals of a job's sizes and options, but for those of its schedule, and warnings.
+void validate(Job& job, const Arguments& arguments);
 
 /// The layout that the arguments give, or nothing and a refusal.
 Layout split_layers(const Arguments& arguments, const Shape& shape, Id pp, std::vector<Finding>& refusals);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedules/job/job.h"
+#include "schedules/job/vocabulary.h"
 
 namespace pipevet {
 namespace {
@@ -19,6 +20,9 @@ class Validator {
     check_shape();
     check_precision();
     check_recompute();
+    check_kernels();
+    check_unmodelled();
+    check_names();
     if (shape_.experts.number > 0) check_experts();
     need(mesh_.ep == 1 || shape_.experts.number > 0, "expert_model_parallel_size", "--num-experts");
     need(!job_.overlap_tp || job_.sequence_parallel, "tp_comm_overlap",
@@ -81,6 +85,13 @@ class Validator {
 
   void check_precision() {
     need(!arguments_.is_on("bf16") || !arguments_.is_on("fp16"), "bf16", "--fp16 off");
+    arguments_.choice("fp8_recipe", {"delayed", "tensorwise", "blockwise", "mxfp8", "custom"});
+    need(job_.precision.fp8 || !arguments_.is_on("fp8_param_gather"), "fp8_param_gather", "--fp8-format");
+    for (const char* name : {"main_grads_dtype", "main_params_dtype", "exp_avg_dtype", "exp_avg_sq_dtype"}) {
+      need(arguments_.is_on("use_precision_aware_optimizer") ||
+               arguments_.text(name).value_or("fp32") == "fp32",
+           name, "--use-precision-aware-optimizer");
+    }
     const bool sharded = job_.distributed_optimizer || !job_.other_storage.empty();
     need(sharded || !arguments_.is_on("fp8_param_gather"), "fp8_param_gather", "--use-distributed-optimizer");
     need(sharded || !arguments_.is_on("use_precision_aware_optimizer"), "use_precision_aware_optimizer",
@@ -107,7 +118,85 @@ class Validator {
          "recompute_modules", "another --fp8-recipe than delayed for moe_act and layernorm");
   }
 
+  void warn(Rule rule, std::string_view name, std::string message) {
+    Finding& warning = refusals_.emplace_back(refusal_at(arguments_, {name}, std::move(message)));
+    warning.rule = rule;
+    warning.severity = Severity::warning;
+  }
+
+  void check_kernels() {
+    const std::string positions = arguments_.choice(
+        "position_embedding_type", {"learned_absolute", "rope", "mrope", "relative", "yarn", "none"});
+    need(shape_.mtp_layers == 0 || positions == "rope" || positions == "none", "mtp_num_layers",
+         "--position-embedding-type rope");
+    need(shape_.mtp_layers == 0 || job_.recompute.method != Recompute::uniform || job_.recompute.layers == 1,
+         "mtp_num_layers", "--recompute-num-layers 1");
+    need(mesh_.cp == 1 || arguments_.text("transformer_impl") != "local", "context_parallel_size",
+         "Transformer Engine");
+    if (job_.cross_entropy == CrossEntropy::in_place) {
+      warn(Rule::config, "cross_entropy_fusion_impl",
+           "recent versions of Megatron refuse --cross-entropy-fusion-impl te");
+    }
+    const auto queues = arguments_.text(connections_variable);
+    if (queues == "1" && job_.overlap_experts) {
+      warn(Rule::config, connections_variable,
+           "with CUDA_DEVICE_MAX_CONNECTIONS=1 the EP overlap gains less than is predicted; 32 is usual");
+    } else if (queues && queues != "1" && mesh_.tp * mesh_.cp > 1 && !job_.overlap_experts &&
+               job_.other_storage.empty()) {
+      warn(Rule::config, connections_variable,
+           "on GPUs before B200, Megatron refuses tp or cp unless CUDA_DEVICE_MAX_CONNECTIONS is 1");
+    }
+  }
+
+  bool uses(std::string_view name) const {
+    const auto found = arguments_.all().find(name);
+    return found != arguments_.all().end() && !is_idle(name, found->second.value);
+  }
+
+  void check_unmodelled() {
+    need(!uses("distribute_saved_activations") ||
+             (mesh_.tp > 1 && !job_.sequence_parallel && job_.recompute.method != Recompute::selective),
+         "distribute_saved_activations", "tp above 1, full recomputation and no sequence parallelism");
+    need(!uses("overlap_param_gather_with_optimizer_step") || (job_.overlap_gather && job_.vp() > 1),
+         "overlap_param_gather_with_optimizer_step", "--overlap-param-gather and interleaving");
+    need(!uses("use_torch_fsdp2") || (job_.pp == 1 && mesh_.ep == 1 && !job_.distributed_optimizer),
+         "use_torch_fsdp2", "pp and ep of 1, and no distributed optimizer");
+    need(mesh_.cp == 1 || arguments_.text("cp_comm_type") != "a2a+p2p" ||
+             uses("hierarchical_context_parallel_sizes"),
+         "cp_comm_type", "--hierarchical-context-parallel-sizes for a2a+p2p");
+  }
+
+  /// A fork may have a flag that looks like a slip, so that is not called a fault.
+  void check_names() {
+    for (const char* name : {"batch_size", "checkpoint_activations", "model_parallel_size"}) {
+      if (uses(name))
+        refusals_.push_back(
+            refusal_at(arguments_, {name}, fmt::format("Megatron no longer takes {}", flag_of(name))));
+    }
+    for (const auto& [name, argument] : arguments_.all()) {
+      if (const std::string_view meant = mistyped(name); !meant.empty()) {
+        warn(Rule::undecided, name,
+             fmt::format("Megatron has no {}; did you mean {}?", flag_of(name), flag_of(meant)));
+      }
+    }
+  }
+
+  void check_router() {
+    const bool normalises = arguments_.is_on("moe_router_pre_softmax") ||
+                            arguments_.text("moe_router_score_function").value_or("softmax") != "softmax" ||
+                            arguments_.text("moe_router_load_balancing_type") == "sinkhorn";
+    need(shape_.experts.topk > 1 || normalises, "moe_router_topk", "--moe-router-pre-softmax to be 1");
+    need(shape_.experts.group_topk <= shape_.experts.groups, "moe_router_group_topk",
+         "at least as many --moe-router-num-groups");
+    const bool flex = job_.dispatcher == Dispatcher::deepep;
+    need(flex || !arguments_.is_on("moe_enable_deepep"), "moe_enable_deepep",
+         "--moe-token-dispatcher-type flex");
+    need(!flex || mesh_.etp * mesh_.ep > 1, "moe_token_dispatcher_type",
+         "ep or expert tp above 1 to be flex");
+  }
+
   void check_experts() {
+    check_router();
     const Experts& experts = shape_.experts;
     divides(mesh_.ep, "ep", experts.number, "num_experts");
     divides(mesh_.etp, "expert tp", experts.ffn, "moe_ffn_hidden_size");
@@ -150,8 +239,12 @@ Finding refusal_at(const Arguments& arguments, std::initializer_list<std::string
   return finding;
 }
 
-std::vector<Finding> job_refusals(const Job& job, const Arguments& arguments) {
-  return Validator(job, arguments).run();
+void validate(Job& job, const Arguments& arguments) {
+  std::vector<Finding> found = Validator(job, arguments).run();
+  const auto warnings =
+      std::ranges::stable_partition(found, [](const Finding& f) { return f.severity == Severity::error; });
+  job.refusals.insert(job.refusals.begin(), found.begin(), warnings.begin());
+  job.warnings.assign(warnings.begin(), warnings.end());
 }
 
 }  // namespace pipevet

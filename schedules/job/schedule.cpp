@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "schedules/catalog.h"
 #include "schedules/job/vocabulary.h"
 #include "schedules/text.h"
@@ -16,9 +18,9 @@ std::string in_megatron_terms(const Job& job, const Edit& edit) {
     return spelled("global_batch_size", std::to_string(microbatches * job.micro_batch * job.mesh.dp));
   }
   if (edit.key == "schedule" && edit.value == "combined") return flag_of("overlap_moe_expert_parallel_comm");
-  if (edit.key == "overlap_p2p_comm" && edit.value == "true") return "no " + spelled(edit.key, "false");
+  if (edit.key == "overlap_p2p_comm" && edit.value == "true") return spelled(edit.key, "false") + " left out";
   if (!is_modelled(role_of(edit.key)) || edit.key == "mtp_num_layers") return {};
-  return edit.value == "false" || edit.value == "None" ? "no " + flag_of(edit.key)
+  return edit.value == "false" || edit.value == "None" ? flag_of(edit.key) + " left out"
                                                        : spelled(edit.key, edit.value);
 }
 
@@ -54,11 +56,16 @@ Request request_of(const Job& job) {
 }
 
 Schedule schedule_of(const Job& job, const std::map<std::string, std::string>& options) {
-  if (!job.refusals.empty()) return {.findings = job.refusals};
+  if (!job.refusals.empty()) {
+    Schedule refused{.findings = job.refusals};
+    std::ranges::copy(job.warnings, std::back_inserter(refused.findings));
+    return refused;
+  }
   Request request = request_of(job);
   request.options.insert(options.begin(), options.end());
   Schedule schedule = build_schedule(request, Lowering::torch,
                                      [&](const Edit& edit) { return in_megatron_terms(job, edit); });
+  std::ranges::copy(job.warnings, std::back_inserter(schedule.findings));
   if (!job.other_schedule.empty()) {
     schedule.findings.push_back(
         {.rule = Rule::undecided,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/job/allocation.h"
 #include "schedules/job/readers.h"
 #include "schedules/job/shell/walk.h"
 #include "schedules/job/vocabulary.h"
@@ -21,34 +22,14 @@ bool starts_megatron(const std::vector<std::string>& words) {
                              [](const std::string& word) { return is_modelled_flag(without_marks(word)); });
 }
 
-/// The number after the last of these options among the words, with or without `=`.
-std::optional<Id> option_in(std::span<const std::string> words,
-                            std::initializer_list<std::string_view> options) {
-  std::optional<Id> number;
-  for (const Id i : ids(count(words))) {
-    const auto sides = split(words[i], '=');
-    if (std::ranges::find(options, sides.front()) == options.end()) continue;
-    const std::string_view value = sides.size() > 1 || i + 1 == words.size() ? sides.back() : words[i + 1];
-    number = parse_number<Id>(split(value, ':').back());  // As in gpu:h100:8.
+/// Megatron's other models have entry points of their own, which take the same flags.
+void refuse_other_models(const std::string& program, const shell::Call& call) {
+  for (const char* model : {"bert", "t5", "mamba", "hybrid", "retro", "ict", "vlm", "vision"}) {
+    if (program.find(fmt::format("pretrain_{}", model)) == std::string::npos) continue;
+    throw InvalidInput(fmt::format("the architecture of {} is not modelled", quote(program)), call.file,
+                       {call.line});
   }
-  return number;
 }
-
-/// What `#SBATCH` lines ask for.
-struct Allocation {
-  explicit Allocation(std::string_view text) {
-    std::vector<std::string> words;
-    for (const std::string_view line : split(text, '\n')) {
-      if (line.starts_with("#SBATCH")) std::ranges::move(shell::fields_of(line), std::back_inserter(words));
-    }
-    nodes = option_in(words, {"--nodes", "-N"});
-    node_gpus = option_in(words, {"--gpus-per-node", "--gres"});
-    if (!node_gpus) node_gpus = option_in(words, {"--ntasks-per-node"});
-  }
-
-  std::optional<Id> nodes;
-  std::optional<Id> node_gpus;
-};
 
 class ScriptReader {
  public:
@@ -58,7 +39,7 @@ class ScriptReader {
         setting_{.given = input.variables, .wanted = starts_megatron},
         launch_(input.launch) {
     for (const char* name : {"SLURM_NNODES", "SLURM_JOB_NUM_NODES"}) {
-      if (allocation_.nodes) setting_.given.emplace(name, std::to_string(*allocation_.nodes));
+      if (const auto nodes = allocation_.nodes()) setting_.given.emplace(name, std::to_string(*nodes));
     }
     if (holds_flags_alone()) source_.text = "megatron=(" + source_.text + "\n); python \"${megatron[@]}\"";
   }
@@ -79,10 +60,11 @@ class ScriptReader {
     if (const auto names = decisive_variables(walk, job.arguments); !names.empty()) {
       job.assumed.push_back(fmt::format("{} unset; give any as --env NAME=VALUE", fmt::join(names, ", ")));
     }
-    // With one queue to the GPU, the two streams of the overlap take turns.
-    const auto queues = call.exported.find("CUDA_DEVICE_MAX_CONNECTIONS");
-    if (queues != call.exported.end() && queues->second == "1")
-      job.arguments.set(queues->first, {"1", call.file});
+
+    const auto queues = call.exported.find(connections_variable);
+    if (queues != call.exported.end() && shell::is_certain(queues->second)) {
+      job.arguments.set(queues->first, {queues->second, call.file});
+    }
     return job;
   }
 
@@ -100,7 +82,7 @@ class ScriptReader {
     if (doubt.what.starts_with('$') && doubt.what.substr(1) == doubt.variable) {
       return fmt::format("the script does not set {}{}", doubt.what, remedy);
     }
-    return fmt::format("it rests on {}, which only running the script would tell{}",
+    return fmt::format("it rests on {}, which pipevet does not work out{}",
                        quote(split(doubt.what, '\n').front()), remedy);
   }
 
@@ -141,18 +123,10 @@ class ScriptReader {
     const auto first = program == flag ? flag : std::find_if_not(program + 1, flag, is_own);
     Arguments arguments = parse_flags(tokens_of({first, call.words.end()}, call, walk));
 
-    const std::span<const std::string> launcher(call.words.begin(), first);
-    const auto launched = [&](std::initializer_list<std::string_view> options, std::optional<Id> otherwise) {
-      const auto names = [&](const std::string& word) {
-        return std::ranges::count(options, split(word, '=').front()) > 0;
-      };
-      return std::ranges::any_of(launcher, names) ? option_in(launcher, options) : otherwise;
-    };
-    const auto node_gpus = launched({"--nproc_per_node", "--nproc-per-node"}, allocation_.node_gpus);
-    const auto nodes = launched({"--nnodes"}, allocation_.nodes.value_or(1));
-    if (nodes && node_gpus) {
-      arguments.set("world_size", {std::to_string(std::uint64_t{*nodes} * *node_gpus), call.file, call.line});
+    if (const auto gpus = allocation_.gpus({call.words.begin(), first})) {
+      arguments.set("world_size", {std::to_string(*gpus), call.file, call.line});
     }
+    if (program != flag) refuse_other_models(without_marks(*program), call);
     return arguments;
   }
 
@@ -188,6 +162,12 @@ class ScriptReader {
     std::vector<const shell::Call*> launches;
     std::set<std::map<std::string, std::string>> seen;
     for (const shell::Call& call : walk.calls) {
+      if (call.words.front().starts_with("--")) {
+        throw InvalidInput(
+            "these flags never reach Megatron: the command before them ends at a comment, or at a line with "
+            "no `\\`",
+            call.file, {call.line});
+      }
       if (walk.calls.size() == 1 || seen.insert(essence(arguments_of(call, walk), false)).second)
         launches.push_back(&call);
     }

@@ -6,6 +6,9 @@
 
 namespace pipevet {
 
+/// The one variable of the environment that is kept among the arguments.
+inline constexpr std::string_view connections_variable = "CUDA_DEVICE_MAX_CONNECTIONS";
+
 /// What pipevet makes of one of Megatron's arguments.
 enum class Role : std::uint8_t {
   // Modelled.
@@ -23,6 +26,9 @@ enum class Role : std::uint8_t {
 
 constexpr bool is_modelled(Role role) { return role <= Role::list; }
 Role role_of(std::string_view name);
+
+/// The modelled argument of which this name seems a slip, or nothing.
+std::string_view mistyped(std::string_view name);
 
 /// Whether an argument that is not modelled seems, by its name, to take no value.
 bool seems_toggle(std::string_view name);

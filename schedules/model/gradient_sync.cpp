@@ -9,9 +9,7 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
     for (const Id step : from.ranks[rank].steps) {
       for (const Id pass : from.passes_of(step)) {
         const Stage& stage = model.stages[from.passes[pass].stage];
-        // An MTP layer looks tokens up too, and so has a copy of the embedding whether or not it is tied.
-        const bool mtp = !stage.layers.empty() && stage.layers.back().mtp;
-        if (stage.embedding || mtp || (stage.loss && model.tied_embedding)) embedding_ranks.insert(rank);
+        if (stage.looks_up() || (stage.loss && model.tied_embedding)) embedding_ranks.insert(rank);
         if (stage.loss) last_rank = rank;
       }
     }

@@ -21,6 +21,9 @@ struct Stage {
   bool embedding = false;
   bool loss = false;
   std::vector<Layer> layers{};
+
+  /// An MTP layer looks tokens up too, and so has a copy of the embedding whether or not it is tied.
+  bool looks_up() const { return embedding || (!layers.empty() && layers.back().mtp); }
 };
 
 /// What the passes of a schedule are made of, and the ranks that share each stage.

@@ -1,6 +1,6 @@
 #include "sim/cost/cost_table.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -35,7 +35,12 @@ class Entries {
     const auto sides = split(entry_, '=');
     const auto key = split(sides.front(), '@');
     if (sides.size() != 2 || key.size() > 2) {
-      refuse("expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3");
+      refuse("expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3, or a file of those");
+    }
+    if (sides.front() == "stages") {
+      if (parse_number<Id>(sides.back()) == stages_) return;
+      refuse(fmt::format("these costs are for another schedule than this one, which has {}",
+                         plural(stages_, "stage")));
     }
     const auto cost = parse_number<double>(sides.back());
     const bool sensible = cost && *cost >= 0 && *cost <= largest_cost;
@@ -104,7 +109,7 @@ Prices prices_of(const Given& given, double fallback) {
 
 }  // namespace
 
-CostTable::CostTable(std::string_view text, Id stages) {
+CostTable::CostTable(std::string_view text, Id stages) : text_(text) {
   Entries entries(text, stages);
   const Given for_all = entries.by_stage[none];
   Given halved = for_all;
@@ -153,6 +158,26 @@ void CostTable::scale_stages(double share) {
   };
   scale(general_);
   std::ranges::for_each(by_stage_, scale);
+}
+
+std::string CostTable::describe(const std::vector<const Program*>& programs) const {
+  const auto any = [&](auto test) { return std::ranges::any_of(programs, test); };
+  std::vector<std::string> parts;
+  for (const Op op : {Op::F, Op::B, Op::I, Op::W, Op::FB, Op::p2p, Op::collective}) {
+    const auto uses = [&](const Program* p) {
+      return p->has(op) || (op == Op::p2p && p->ideal) || (op == Op::B && p->has(Op::FB));
+    };
+    if (!any(uses) || (op == Op::collective && !has_collective_ && any(&Program::has_layers))) continue;
+    const double cost = price(general_, op);
+    parts.push_back(fmt::format("{} = {}", name(op), cost == derived ? "F + B" : fmt::format("{:g}", cost)));
+  }
+  for (const std::string_view entry : split(text_, ',')) {
+    const auto op = op_named(split(entry, '=').front());
+    if (!entry.empty() && !entry.starts_with("stages") && (!op || *op > Op::collective))
+      parts.emplace_back(entry);
+  }
+  if (any(&Program::has_layers)) parts.emplace_back("and other nodes at their defaults");
+  return fmt::to_string(fmt::join(parts, ", "));
 }
 
 std::string CostTable::unused(const Program& program) const {

@@ -27,6 +27,8 @@ class CostTable final : public Costs {
   /// For stages that hold this share of the layers. Messages and the nodes of a layer cost the same.
   void scale_stages(double share);
 
+  /// The costs that these programs use, defaults included.
+  std::string describe(const std::vector<const Program*>& programs) const;
   /// Says which given costs cannot apply to the program, or nothing.
   std::string unused(const Program& program) const;
 
@@ -37,6 +39,7 @@ class CostTable final : public Costs {
   static double price(const Prices& prices, Op op) { return prices.at(static_cast<std::size_t>(op)); }
   double node_price(const Program& program, LayerNode node) const;
 
+  std::string text_;
   Prices general_{};
   std::vector<Prices> by_stage_;
   std::array<Prices, LayerNode::shapes + 1> by_node_{};

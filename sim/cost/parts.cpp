@@ -143,6 +143,11 @@ Part Parts::experts() const {
                   .keeping(rows * h_ * kernels_.operand_bytes())
                   .needing(2 * rows * h_ * value_);
   if (!job_.grouped_gemm) part = part + kernels_.pointwise(0, 0, 0, 10 * (local - 1));
+  if (job_.dispatcher == Dispatcher::allgather) {
+    // Every rank's tokens pass through, whichever experts they are for.
+    const double gathered = own_tokens_ * job_.mesh.ep * job_.mesh.etp * h_;
+    part = part + kernels_.pointwise(gathered, 1, 1).needing((gathered + (rows * h_)) * value_);
+  }
   const bool exchanges = job_.dispatcher == Dispatcher::alltoall;
   if (!exchanges || local > 1) part = part + permutation(rows) + permutation(rows);
   if (exchanges) part = part + permutation(routed_tokens_);

@@ -15,8 +15,6 @@ constexpr Id with_recompute = 4;
 /// cuBLAS's and Transformer Engine's.
 constexpr double library_workspace = 64U << 20U;
 
-bool has_mtp(const Stage& stage) { return !stage.layers.empty() && stage.layers.back().mtp; }
-
 }  // namespace
 
 Workload::Workload(const Job& job, const Gpu& gpu) : job_(job), gpu_(gpu), links_(gpu), parts_(job, gpu) {
@@ -61,9 +59,8 @@ Weights Workload::weights_of(std::span<const Stage> stages, Id stage) const {
   const Stage& own = stages[stage];
   Weights weights;
   for (const Id place : ids(count(own.layers))) weights = weights + layer(own, place).weights;
-  const bool looks_up = own.embedding || has_mtp(own);
-  if (looks_up) weights = weights + embedding_.weights;
-  if (own.loss && !(job_.shape.tied && looks_up)) weights = weights + loss_.weights;
+  if (own.looks_up()) weights = weights + embedding_.weights;
+  if (own.loss && !(job_.shape.tied && own.looks_up())) weights = weights + loss_.weights;
   return weights;
 }
 

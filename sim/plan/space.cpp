@@ -33,7 +33,8 @@ constexpr std::string_view other_searched_names =
     "tp_comm_overlap overlap_moe_expert_parallel_comm delay_wgrad_compute "
     "ep_overlap_early_attn_memory_release "
     "moe_token_dispatcher_type microbatch_group_size_per_vp_stage overlap_p2p_comm "
-    "overlap_p2p_comm_warmup_flush";
+    "overlap_p2p_comm_warmup_flush "
+    "moe_enable_deepep distribute_saved_activations overlap_param_gather_with_optimizer_step";
 
 std::vector<std::string_view> searched_names() {
   std::vector<std::string_view> names;
@@ -333,6 +334,8 @@ std::vector<std::string> replaced_flags(const Arguments& arguments) {
   for (const std::string_view name : searched_names()) {
     const auto value = effective_value(arguments, name);
     if (value) flags.push_back(value == "false" ? spelled(name, *value) : flag_of(name));
+    if (value == "selective" && !arguments.names("recompute_modules"))
+      flags.back() += " (or --recompute-activations)";
   }
   return flags;
 }

@@ -138,7 +138,12 @@ void explain(const Analysis& analysis, const std::vector<Hold>& holds, Finding& 
   constexpr std::size_t most_lines = 64;
   f.message = who_waits(holds);
   for (std::size_t i = 0; i < std::min(holds.size(), most_lines); ++i) {
-    f.details.push_back(tell(analysis, holds[i], holds[(i + 1) % holds.size()]));
+    const Hold& hold = holds[i];
+    const Hold& next = holds[(i + 1) % holds.size()];
+    f.details.push_back(tell(analysis, hold, next));
+    if (hold.held != hold.blocker)
+      f.arrows.push_back(arrow_between(analysis.program, hold.held, hold.blocker));
+    f.arrows.push_back(arrow_between(analysis.program, hold.blocker, next.held));
   }
   if (holds.size() > most_lines) f.details.push_back(fmt::format("and {} more", holds.size() - most_lines));
   // A connection needs a call with another peer only through the batches that the two have in common.

@@ -14,6 +14,11 @@ namespace pipevet {
 enum class Verdict : std::uint8_t { ok, fault, invalid, undecided };
 std::string_view name(Verdict verdict);
 
+inline Arrow arrow_between(const Program& program, Id from, Id to, bool forward = true) {
+  return {
+      {program.rank_of(from), program.index_of(from)}, {program.rank_of(to), program.index_of(to)}, forward};
+}
+
 /// Collects findings. It keeps the first few of each rule and counts the rest, whose text is never built.
 class Findings {
  public:

@@ -37,7 +37,7 @@ bool reads_wrongly(const Analysis& analysis, Id id) {
 /// Passes that hold one another's tensors have one cause: a swap, or a shift after a lost message.
 struct MixUp {
   Id pass;
-  Id others = 0;
+  std::vector<Id> others{};
 };
 
 std::vector<MixUp> group(const Analysis& analysis, std::vector<Id> wrong) {
@@ -59,7 +59,7 @@ std::vector<MixUp> group(const Analysis& analysis, std::vector<Id> wrong) {
     if (found == groups.size()) {
       groups.push_back({pass});
     } else {
-      ++groups[found].others;
+      groups[found].others.push_back(pass);
     }
     for (const auto& tensor : tensors) {
       if (tensor) group_of.emplace(*tensor, found);
@@ -124,6 +124,15 @@ void explain_transfer(const Analysis& analysis, const Pass& pass, Id id, Finding
   }
 }
 
+/// From the pass whose result a pass really reads.
+void add_arrow(const Analysis& analysis, Id pass, Finding& f) {
+  const Table<Pass>& passes = analysis.program.passes;
+  if (const Origin maker = analysis.flow.delivered(pass); maker.kind == Origin::pass) {
+    f.arrows.push_back(arrow_between(analysis.program, passes[maker.row].step, passes[pass].step,
+                                     passes[pass].kind == Op::F));
+  }
+}
+
 void report(const Analysis& analysis, const MixUp& mix_up, Findings& findings) {
   const Program& program = analysis.program;
   const Pass& pass = program.passes[mix_up.pass];
@@ -141,9 +150,11 @@ void report(const Analysis& analysis, const MixUp& mix_up, Findings& findings) {
       f.details = {fmt::format("{} was last written by {}", describe::buffer(program, pass.in),
                                describe::cite(analysis, program.passes[input.row].step))};
     }
-    if (mix_up.others > 0) {
-      f.details.push_back(fmt::format("It also misleads {}.", plural(mix_up.others, "other pass")));
+    if (!mix_up.others.empty()) {
+      f.details.push_back(fmt::format("It also misleads {}.", plural(mix_up.others.size(), "other pass")));
     }
+    add_arrow(analysis, mix_up.pass, f);
+    for (const Id other : std::views::take(mix_up.others, 15)) add_arrow(analysis, other, f);
   });
 }
 

@@ -15,12 +15,10 @@ Verdict compare(const Options& options);
 Verdict plan_job(const Options& options);
 Verdict list(const Options& options);
 
-/// For the commands that take `--trace`.
-void save_trace(const Analysis& analysis, const std::string& path, const JobCosts* costs = nullptr);
-
 /// `check` and `sim` of a job on a GPU.
 Verdict forecast_job(const Options& options, const Subject& subject, bool draws);
-/// `compare` of jobs.
+/// `compare` of jobs, and of traces.
 Verdict compare_jobs(const Options& options, const std::vector<Source>& sources);
+Verdict compare_traces(const Options& options, std::vector<Source> sources);
 
 }  // namespace pipevet::cli

@@ -10,6 +10,8 @@
 #include "tools/cli/json.h"
 #include "tools/cli/tables.h"
 #include "tools/cli/text.h"
+#include "tools/cli/views.h"
+#include "traces/measured/recording.h"
 
 namespace pipevet::cli {
 namespace {
@@ -90,6 +92,24 @@ std::vector<Entrant> entrants_of(const Options& options) {
   return entrants;
 }
 
+void draw_standings(const Options& options, const Comparison& comparison,
+                    const std::vector<Contender>& contenders, std::vector<Picture> pictures) {
+  Page page = page_of(options, comparison.verdict());
+  page.title = plural(contenders.size(), "schedule") + " compared";
+  std::vector<const Program*> programs;
+  for (const Standing& standing : comparison.standings) {
+    page.pictures.push_back(std::move(pictures[standing.contender]));
+    if (const auto& program = contenders[standing.contender].schedule.program) programs.push_back(&*program);
+  }
+  if (!programs.empty()) {
+    const Id stages = std::ranges::max(programs, {}, &Program::stages)->stages;
+    page.facts.emplace_back("Costs", fmt::format("{}; for a model in {}, and a smaller stage has its share",
+                                                 CostTable(options.cost_text(), stages).describe(programs),
+                                                 plural(comparison.stages, "stage")));
+  }
+  save_page(options, page);
+}
+
 bool is_refusal(const Finding& finding) {
   return finding.rule == Rule::config && finding.severity == Severity::error;
 }
@@ -99,6 +119,9 @@ bool is_refusal(const Finding& finding) {
 Verdict compare(const Options& options) {
   std::vector<Source> sources;
   std::ranges::transform(options.compare.files, std::back_inserter(sources), read_source);
+  if (std::ranges::any_of(sources, measured::is_trace, &Source::text))
+    return compare_traces(options, std::move(sources));
+  if (!options.output.empty()) throw InvalidInput("-o saves the costs of traces, and these are none");
   const auto holds_job = [&](const Source& source) { return is_job(options, source); };
   if (options.job.given() || !options.compare.variants.empty() || std::ranges::any_of(sources, holds_job)) {
     return compare_jobs(options, sources);
@@ -128,7 +151,13 @@ Verdict compare(const Options& options) {
     throw InvalidInput("no built-in schedule takes these settings; " + warnings.front().message);
   }
 
-  Comparison comparison = pipevet::compare(contenders, options.checks(), options.cost_text());
+  std::vector<Picture> pictures(contenders.size());
+  Comparison comparison =
+      pipevet::compare(contenders, options.checks(), options.cost_text(), [&](Id i, const Report& report) {
+        if (options.draws())
+          pictures[i] = picture_of(contenders[i].name, report.analysis.get(), report.findings);
+      });
+  if (options.draws()) draw_standings(options, comparison, contenders, std::move(pictures));
   for (Finding& warning : warnings) comparison.findings.add(std::move(warning));
   print(options.json ? comparison_json(comparison) : comparison_text(comparison, screen_of(stdout)));
   return comparison.verdict();

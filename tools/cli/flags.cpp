@@ -11,6 +11,7 @@
 #include "schedules/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/text.h"
+#include "tools/cli/views.h"
 
 namespace pipevet::cli {
 namespace {
@@ -93,17 +94,28 @@ void add_subject(CLI::App& c, Options& o) {
 }
 
 void add_costs(CLI::App& c, Options& o, const char* help) {
-  c.add_option("--cost", o.costs, help)->type_name("LIST")->allow_extra_args(false);
+  c.add_option("--cost", o.costs, help)->type_name("LIST|FILE")->allow_extra_args(false);
 }
 
-void add_trace(CLI::App& c, Options& o) {
+void add_pictures(CLI::App& c, Options& o) {
+  flag(c, "--html", o.html, "FILE", "Write an interactive report, in one file");
+  flag(c, "--svg", o.svg, "FILE", "Write the timeline as a figure");
+}
+
+void add_views(CLI::App& c, Options& o) {
   c.add_option("--trace", o.trace, "Write a trace for Perfetto")->type_name("FILE");
+  add_pictures(c, o);
+}
+
+void check_flags(CLI::App& c, Options& o) {
+  add_subject(c, o);
+  add_pictures(c, o);
 }
 
 void sim_flags(CLI::App& c, Options& o) {
   add_subject(c, o);
   add_costs(c, o, "Times, such as F=1,B=2,p2p=0.1,B@last=3 or attn.F=4,dispatch=6");
-  add_trace(c, o);
+  add_views(c, o);
 }
 
 void run_flags(CLI::App& c, Options& o) {
@@ -124,7 +136,7 @@ void run_flags(CLI::App& c, Options& o) {
        "Call it a hang when nothing ends for this long (default: 10)");
   c.add_flag("--force", run.force, "Run in spite of findings");
   add_costs(c, o, "For a replay: times in milliseconds, as for sim");
-  add_trace(c, o);
+  add_views(c, o);
 }
 
 void export_flags(CLI::App& c, Options& o) {
@@ -134,7 +146,8 @@ void export_flags(CLI::App& c, Options& o) {
 }
 
 void compare_flags(CLI::App& c, Options& o) {
-  c.add_option("files", o.compare.files, "Programs (JSON) and PyTorch schedules (CSV), or jobs")
+  c.add_option("files", o.compare.files,
+               "Programs (JSON) and PyTorch schedules (CSV); or jobs; or the traces of one run")
       ->type_name("FILE");
   flag(c, "--schedule", o.compare.schedules, "LIST",
        "Built-in schedules, each NAME or NAME:KEY=VALUE (default: all that take the sizes)");
@@ -144,6 +157,8 @@ void compare_flags(CLI::App& c, Options& o) {
   add_costs(c, o, "Times, as for sim, of a stage of the schedule with the fewest");
   add_job(c, o);
   flag(c, "--with", o.compare.variants, "FLAGS", "A variant of the job, as in --with='--micro-batch-size 2'");
+  flag(c, "-o,--output", o.output, "FILE", "Save the costs that traces show, for --cost");
+  add_pictures(c, o);
 }
 
 void plan_flags(CLI::App& c, Options& o) {
@@ -167,7 +182,7 @@ void search_flags(CLI::App& c, Options& o) {
   number(c, "--seed", search.seed, 0, none, "The same seed gives the same order (default: 0)");
   add_checks(c, o);
   flag(c, "-o,--output", o.output, "FILE", "Write the order as PyTorch's CSV; - is standard output");
-  add_trace(c, o);
+  add_views(c, o);
 }
 
 struct Command {
@@ -180,11 +195,11 @@ struct Command {
 
 constexpr std::array commands{
     Command{"check", "Verify a schedule, a range of sizes, or a block",
-            "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64", add_subject, check},
+            "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64", check_flags, check},
     Command{"sim", "Verify a schedule, then time and draw it",
             "--schedule combined --pp 4 --microbatches 8 --cost F=1,B=2,FB=2.5 --trace t.json", sim_flags,
             sim},
-    Command{"compare", "Set the time and memory of schedules side by side",
+    Command{"compare", "Set schedules or jobs side by side, or a measured trace beside its simulation",
             "--schedule 1f1b,zbv,interleaved:vp=4 --pp 4 --microbatches 16 --cost F=2,B=4,p2p=0.1",
             compare_flags, compare},
     Command{"search", "Find the fastest order within a memory limit",
@@ -232,6 +247,9 @@ Verdict dispatch(std::span<char*> arguments) {
         app.get_subcommand(command.name)->get_option_no_throw("--gpu") == nullptr) {
       throw InvalidInput(fmt::format("`{}` takes no job, and so no flags after --", command.name));
     }
+    options.command_line = "pipevet";
+    for (const char* word : arguments.subspan(1)) options.command_line += " " + shell_quoted(word);
+    check_views(options);
     return command.carry_out(options);
   }
   throw InvalidInput(fmt::format("name a command: {}; see pipevet --help", enumerate(names, "or")));

@@ -1,11 +1,14 @@
 // `check`, `sim` and `compare`, for jobs on a GPU.
 
+#include <fmt/core.h>
+
 #include "schedules/job/shell/expansion.h"
 #include "schedules/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/job_text.h"
 #include "tools/cli/json.h"
 #include "tools/cli/text.h"
+#include "tools/cli/views.h"
 
 namespace pipevet::cli {
 namespace {
@@ -33,8 +36,7 @@ Verdict forecast_job(const Options& options, const Subject& subject, bool draws)
   const Forecast forecast(subject.schedule, loaded.job, gpu, checks);
   const Report& report = forecast.report;
   const std::optional<Summary> summary = draws ? summary_of(report) : std::nullopt;
-  if (report.analysis && !options.trace.empty())
-    save_trace(*report.analysis, options.trace, forecast.costs.get());
+  save_views(options, subject, report, forecast.costs.get());
 
   const Screen screen = screen_of(stdout);
   if (options.json) {
@@ -48,8 +50,7 @@ Verdict forecast_job(const Options& options, const Subject& subject, bool draws)
   } else {
     print((draws ? run_text(report, summary, screen) : "") + report_text(subject, report, checks, screen));
   }
-  if (!report.analysis && !options.trace.empty())
-    note("no trace was written, because there is no program to run\n");
+
   return report.verdict();
 }
 
@@ -61,13 +62,20 @@ Verdict compare_jobs(const Options& options, const std::vector<Source>& sources)
     const std::string name = source.file.empty() ? "as given" : source.file;
     comparison.standings.push_back(standing_of(name, options, input));
     for (const std::string& variant : options.compare.variants) {
-      const std::string label = (sources.size() > 1 ? name + " with " : "with ") + variant;
+      const std::string label = fmt::format("{}with {}", sources.size() > 1 ? name + " " : "", variant);
       comparison.standings.push_back(standing_of(label, options, input, variant_of(variant)));
     }
   }
   for (const JobStanding& standing : comparison.standings) {
     const Verdict own = standing.findings.verdict();
     if (own != Verdict::ok && comparison.verdict != Verdict::fault) comparison.verdict = own;
+  }
+  if (options.draws()) {
+    Page page = page_of(options, comparison.verdict);
+    page.title = plural(comparison.standings.size(), "job") + " compared";
+    add_facts(comparison.standings.front().loaded, page);
+    for (JobStanding& standing : comparison.standings) page.pictures.push_back(std::move(standing.picture));
+    save_page(options, page);
   }
   print(options.json ? job_comparison_json(comparison) : job_comparison_text(comparison, screen_of(stdout)));
   return comparison.verdict;

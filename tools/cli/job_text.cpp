@@ -15,13 +15,6 @@ std::string labelled(std::string_view label, const std::string& words, const Scr
   return words.empty() ? "" : hanging(label, printable(words), 14, screen);
 }
 
-std::string model_text(const LoadedJob& loaded) {
-  const Job& job = loaded.job;
-  return fmt::format("{:.3g} B parameters{} on {} {}, {} of {} tokens a step", job.shape.parameters() / 1e9,
-                     job.shape.vocab == 0 ? " and an embedding" : "", job.gpus,
-                     loaded.gpu ? loaded.gpu->name : "GPUs", plural(job.global_batch, "sequence"), job.seq);
-}
-
 std::string omissions_text(const LoadedJob& loaded, const Screen& screen) {
   return labelled("not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")), screen) +
          labelled("assumed", fmt::to_string(fmt::join(loaded.assumed, "; ")), screen);
@@ -112,6 +105,13 @@ std::string rejections_text(const plan::Result& result, const Gpu& gpu) {
 
 }  // namespace
 
+std::string model_text(const LoadedJob& loaded) {
+  const Job& job = loaded.job;
+  return fmt::format("{:.3g} B parameters{} on {} {}, {} of {} tokens a step", job.shape.parameters() / 1e9,
+                     job.shape.vocab == 0 ? " and an embedding" : "", job.gpus,
+                     loaded.gpu ? loaded.gpu->name : "GPUs", plural(job.global_batch, "sequence"), job.seq);
+}
+
 std::string job_text(const LoadedJob& loaded, const Screen& screen) {
   const Job& job = loaded.job;
   const Mesh& mesh = job.mesh;
@@ -171,7 +171,7 @@ std::string job_comparison_text(const JobComparison& comparison, const Screen& s
   std::string text;
   std::string names;
   for (const Id i : ids(count(comparison.standings))) {
-    const auto& [label, loaded, findings, prediction] = comparison.standings[i];
+    const auto& [label, loaded, findings, prediction, picture] = comparison.standings[i];
     text += headed_findings(label, findings, screen);
     table.add(fmt::format("{} {}", i + 1, name(findings.verdict())), loaded.job, prediction);
     names += labelled(
@@ -220,6 +220,7 @@ std::string plans_text(const Planning& planning, const Gpu& gpu, const Screen& s
                                                         : fmt::format("Each plan's flags, in place of {}:",
                                                                       enumerate(planning.replaced, "and"));
   return text + hanging("", heading, 1, screen).substr(1) + flags +
+         "Set CUDA_DEVICE_MAX_CONNECTIONS to 32 with the EP overlap, and otherwise to 1 with tp or cp.\n" +
          findings_text(planning.findings, "", screen);
 }
 

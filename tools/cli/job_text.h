@@ -7,6 +7,8 @@
 /// The answers about jobs, as people read them.
 namespace pipevet::cli {
 
+/// Its size, its cluster and its batch.
+std::string model_text(const LoadedJob& loaded);
 /// The job as it was read, and what was left out of it.
 std::string job_text(const LoadedJob& loaded, const Screen& screen);
 /// A row of time and memory for each pipeline rank.

@@ -99,7 +99,13 @@ JobStanding standing_of(std::string name, const Options& options, const JobInput
   if (!subject.job || !input.gpu)
     throw InvalidInput("to time a job, give --gpu " + enumerate(gpu_names(), "or"));
   const Forecast forecast(subject.schedule, subject.job->job, *input.gpu, options.checks());
-  return {std::move(name), *subject.job, forecast.report.findings, forecast.prediction};
+  const Report& report = forecast.report;
+  JobStanding standing{std::move(name), *subject.job, report.findings, forecast.prediction};
+  if (options.draws()) {
+    standing.picture = picture_of(standing.name, report.analysis.get(), report.findings,
+                                  {forecast.costs.get(), input.gpu->memory_gib});
+  }
+  return standing;
 }
 
 }  // namespace pipevet::cli

@@ -2,6 +2,7 @@
 
 #include "sim/plan/plan.h"
 #include "tools/cli/options.h"
+#include "traces/picture.h"
 
 /// Jobs, as the command line gives them.
 namespace pipevet::cli {
@@ -30,6 +31,7 @@ struct JobStanding {
   LoadedJob loaded;
   Findings findings{};
   std::optional<Prediction> prediction{};
+  Picture picture{};  ///< If one is asked for.
 };
 
 /// Throws InvalidInput if the input has no GPU.

@@ -12,6 +12,7 @@
 #include "schedules/text.h"
 #include "sim/tensor/stages.h"
 #include "tools/cli/jobs.h"
+#include "traces/measured/recording.h"
 
 namespace pipevet::cli {
 namespace {
@@ -142,6 +143,8 @@ Subject Options::load(bool takes_block) const { return load(source(), takes_bloc
 
 Subject Options::load(Source source, bool takes_block) const {
   if (has_range()) throw InvalidInput("only `check` takes a range");
+  if (measured::is_trace(source.text))
+    throw InvalidInput("this is a trace, which `pipevet compare` reads", source.file);
   if (is_job(*this, source)) return job_subject(*this, JobInput(*this, source));
   if (tensor::is_block(source.text)) {
     if (takes_block) return lone_block(*this, source);
@@ -159,7 +162,20 @@ Checks Options::checks() const {
   return checks;
 }
 
-std::string Options::cost_text() const { return fmt::to_string(fmt::join(costs, ",")); }
+std::string Options::cost_text() const {
+  std::vector<std::string> entries;
+  for (const std::string& given : costs) {
+    std::error_code absent;
+    if (!std::filesystem::is_regular_file(given, absent)) {
+      entries.push_back(given);
+      continue;
+    }
+    const std::string text = plain_text(read_source(given));
+    for (const std::string_view line : split(text, '\n'))
+      entries.emplace_back(line.substr(0, line.find('#')));
+  }
+  return fmt::to_string(fmt::join(entries, ","));
+}
 
 CostTable Options::costs_for(Schedule& target, const Program& program) const {
   CostTable table(cost_text(), program.stages);
@@ -174,18 +190,14 @@ Report Options::verify_and_time(Schedule& target, const Checks& against) const {
                         : verify(target, against);
 }
 
-void Options::check_trace() const {
-  if (trace == "-") throw InvalidInput("--trace needs a file; standard output holds the report");
-  protect_input(trace);
-}
-
 void Options::protect_input(const std::string& path) const {
   std::error_code absent;
   const auto is_path = [&](const std::string& input) {
     return std::filesystem::equivalent(input, path, absent);
   };
   if (std::filesystem::is_regular_file(path, absent) &&
-      (is_path(file) || is_path(job.gpu) || std::ranges::any_of(blocks, is_path))) {
+      (is_path(file) || is_path(job.gpu) || std::ranges::any_of(blocks, is_path) ||
+       std::ranges::any_of(costs, is_path) || std::ranges::any_of(compare.files, is_path))) {
     throw InvalidInput("this is the input; write to another file", path);
   }
 }

@@ -90,15 +90,18 @@ struct Options {
   // What to hold it against.
   std::string runtime = "torch-lazy";
   std::vector<std::string> assertions;
-  std::vector<std::string> costs;
+  std::vector<std::string> costs;  ///< Lists, or files of them.
   RunOptions run;
   SearchOptions search;
   CompareOptions compare;
   // What to give back.
   bool json = false;
   std::string trace;
+  std::string html;
+  std::string svg;
   std::string format;
   std::string output;
+  std::string command_line;
 
   /// What the flags ask for, with any ranges. Beside a file they can only give it a model.
   Sweep sweep() const;
@@ -116,7 +119,7 @@ struct Options {
   CostTable costs_for(Schedule& target, const Program& program) const;
   /// Under those costs.
   Report verify_and_time(Schedule& target, const Checks& against) const;
-  void check_trace() const;
+  bool draws() const { return !html.empty() || !svg.empty(); }
   /// Refuses an output path that is the input file.
   void protect_input(const std::string& path) const;
   /// The `check` command for one case of a sweep, quoted for a shell.

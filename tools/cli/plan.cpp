@@ -59,10 +59,10 @@ Verdict plan_job(const Options& options) {
   if (planning.result.plans.empty())
     planning.findings.add(no_plan(planning.result.rejections, planning.result.job, gpu));
 
+  if (!input.file.is_model) planning.replaced = plan::replaced_flags(input.file.arguments);
   if (input.file.is_model) {
     planning.model_flags = model_flags_of(arguments);
-  } else if (!options.file.empty()) {
-    planning.replaced = plan::replaced_flags(input.file.arguments);
+  } else if (input.file.arguments.names("micro_batch_size")) {
     JobInput own = input;
     own.flags = plan::without_searched(input.flags);
     try {

@@ -11,6 +11,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 #include "tools/cli/text.h"
+#include "tools/cli/views.h"
 
 namespace pipevet::cli {
 namespace {
@@ -75,6 +76,21 @@ bool replays(const Options& options, Schedule& schedule, const Program& program)
   return replay;
 }
 
+/// A replay has a simulation to stand beside.
+void draw_run(const Options& options, const Analysis& measured, const Analysis* simulated,
+              const Report& report, const std::string& hardware) {
+  Page page = page_of(options, report.verdict());
+  page.unit = "ms";
+  page.facts.emplace_back("Measured on", hardware);
+  page.pictures.push_back(picture_of("measured", &measured, report.findings));
+  if (simulated != nullptr) {
+    page.facts.emplace_back(
+        "Costs", CostTable(options.cost_text(), simulated->program.stages).describe({&simulated->program}));
+    page.pictures.push_back(picture_of("simulated", simulated, {}));
+  }
+  save_page(options, page);
+}
+
 void answer(const Options& options, const Subject& subject, const Report& report, const Checks& checks,
             const Execution* execution) {
   if (options.json) return print(report_json(subject, report, {}, {}, execution));
@@ -85,7 +101,6 @@ void answer(const Options& options, const Subject& subject, const Report& report
 }  // namespace
 
 Verdict run(const Options& options) {
-  options.check_trace();
   const Checks checks = options.checks();
   exec::Settings settings = settings_of(options.run, checks.runtime);
   Subject subject = options.load();
@@ -101,6 +116,11 @@ Verdict run(const Options& options) {
       settings.backend != exec::BackendKind::cpu && exec::launched_seat().value_or(exec::Seat()).process != 0;
   if (!report.analysis || (report.verdict() != Verdict::ok && !options.run.force)) {
     if (follows) return Verdict::ok;
+    if (options.draws()) {
+      Options drawing = options;
+      drawing.trace.clear();
+      save_views(drawing, subject, options.verify_and_time(schedule, checks));
+    }
     answer(options, subject, report, checks, nullptr);
     note(report.analysis ? "nothing was run; --force runs it anyway\n" : "there is no program to run\n");
     return report.verdict();
@@ -110,8 +130,7 @@ Verdict run(const Options& options) {
   const std::optional<Program> unfolded = verified.folded ? std::optional(unfold(verified)) : std::nullopt;
   const Costs no_costs;
   const Analysis simulated(unfolded ? *unfolded : verified, checks.runtime, costs ? *costs : no_costs);
-  // A path that cannot be written should be known before the run, and not after it.
-  if (!options.trace.empty() && !follows) Output{options.trace};
+
   exec::Job job(simulated, settings);
   const std::optional<exec::Outcome> outcome = job.run();
   if (!outcome) {
@@ -127,10 +146,11 @@ Verdict run(const Options& options) {
   }
   if (settings.on_iteration) note("\x1b[K");
   if (Timeline timeline = exec::measured_timeline(simulated, *outcome);
-      timeline.makespan > 0 && !options.trace.empty()) {
+      timeline.makespan > 0 && (!options.trace.empty() || options.draws())) {
     Analysis measured = simulated;
     measured.timeline = std::move(timeline);
-    save_trace(measured, options.trace);
+    save_trace(options, measured);
+    if (options.draws()) draw_run(options, measured, costs ? &simulated : nullptr, report, outcome->hardware);
   }
   answer(options, subject, report, checks, &execution);
   exec::Signals::answered(static_cast<int>(report.verdict()));

@@ -7,6 +7,7 @@
 #include "tools/cli/json.h"
 #include "tools/cli/tables.h"
 #include "tools/cli/text.h"
+#include "tools/cli/views.h"
 
 namespace pipevet::cli {
 namespace {
@@ -53,7 +54,6 @@ search::Result find(const search::Problem& problem, const Options& options, cons
 }  // namespace
 
 Verdict search_order(const Options& options) {
-  options.check_trace();
   const Checks checks = options.checks();
   const Request sizes = sizes_of(options);
   const CostTable costs(options.cost_text(), sizes.pp * sizes.vp);
@@ -62,12 +62,13 @@ Verdict search_order(const Options& options) {
   const bool to_file = !options.output.empty() && options.output != "-";
   const bool to_pipe = options.output == "-" && !options.json;
   if (to_file) check_writable(options.output);
-  if (!options.trace.empty()) check_writable(options.trace);
+  options.protect_input(options.output);
 
   Subject subject;
   if (const std::optional<Finding> refusal = search::refusal(problem)) {
     subject.schedule.findings.push_back(*refusal);
     const Report report = verify(subject.schedule);
+    save_views(options, subject, report);
     const std::string text = report_text(subject, report, checks, screen_of(to_pipe ? stderr : stdout));
     (to_pipe ? note : print)(options.json ? report_json(subject, report) : text);
     return report.verdict();
@@ -84,7 +85,7 @@ Verdict search_order(const Options& options) {
   Output out = to_file || to_pipe ? Output(options.output) : Output();
   write_csv(result.order, out);
   out.commit();
-  if (report.analysis && !options.trace.empty()) save_trace(*report.analysis, options.trace);
+  save_views(options, subject, report);
 
   if (options.json) {
     print(search_json(subject, report, summary, result, to_file ? std::nullopt : std::optional(out.text())));

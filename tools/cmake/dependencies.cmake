@@ -11,6 +11,7 @@ macro(require package version repository tag)
 endmacro()
 
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(Eigen3 3.4 CONFIG REQUIRED)
 require(fmt 8 fmtlib/fmt 10.2.1)

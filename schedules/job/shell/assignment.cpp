@@ -33,8 +33,10 @@ void set_element(const std::string& name, const Word& word, State& state) {
     if (index == variable.keys.size()) variable.keys.push_back(key);
   }
   if (index >= variable.values.size()) variable.values.resize(index + 1);
-  if (!appends) variable.values[index].clear();
-  variable.values[index] += value;
+  const std::string before = appends ? variable.values[index] : "";
+  const std::string after =
+      variable.integer && !value.empty() ? calculate(before + "+(" + value + ")", state) : before + value;
+  variable.values.at(index) = after;
 }
 
 void set_array(const std::string& name, std::string_view elements, bool appends, State& state) {

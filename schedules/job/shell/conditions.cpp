@@ -32,7 +32,11 @@ class Tester {
   Truth result() {
     if (words_.empty()) return {false};
     const Truth truth = joined(true);
-    return words_.empty() ? truth : unknown();
+    if (words_.empty()) return truth;
+    // The shell reports an error, which counts as false.
+    const bool known =
+        std::ranges::all_of(all_, [&](const std::string& word) { return state_.settled(word).has_value(); });
+    return known && !extended_ ? Truth{false} : unknown();
   }
 
  private:

@@ -79,10 +79,10 @@ class Expander {
     started_ = true;
   }
 
-  void split(std::string_view text) {
+  void split(std::string_view text, std::string_view separators = " \t\n") {
     if (!splits_) return append(text);
     while (!text.empty()) {
-      const std::string_view word = text.substr(0, text.find_first_of(" \t\n"));
+      const std::string_view word = text.substr(0, text.find_first_of(separators));
       word.empty() ? end_field() : append(word);
       text.remove_prefix(std::max<std::size_t>(word.size(), 1));
       state_.spend(8);
@@ -92,7 +92,10 @@ class Expander {
   void substitute(const Values& values, Quoting quoting) {
     for (const std::string& value : values) {
       if (&value != values.data()) splits_ ? end_field() : append(" ");
-      quoting == bare ? split(value) : append(value);
+      const auto own = state_.variables.find("IFS");
+      const bool usual = own == state_.variables.end() || own->second.values.empty() ||
+                         !is_certain(own->second.values[0] + value);
+      quoting == bare ? split(value, usual ? " \t\n" : own->second.values[0]) : append(value);
     }
   }
 

@@ -156,7 +156,12 @@ class Parser {
     for (skip_lines(); !at_end() && !rest().starts_with(')') && !at_arm_end(); skip_lines()) {
       if (std::ranges::any_of(enders, [&](std::string_view ender) { return sees(ender); })) break;
       all.parts.push_back(and_or());
-      if (!at_arm_end() && !accept(";")) accept("&");
+      if (rest().starts_with(";&") || rest().starts_with(";;&"))
+        fail("pipevet does not follow a case that falls through");
+      if (at_arm_end() || accept(";") || !accept("&")) continue;
+      Command background{Command::subshell, line_};
+      background.parts.push_back(std::move(all.parts.back()));
+      all.parts.back() = std::move(background);
     }
     return all;
   }

@@ -47,6 +47,7 @@ struct Variable {
   std::vector<std::string> keys{};    ///< Those of an associative array.
   bool associative = false;
   bool exported = false;
+  bool integer = false;  ///< Whatever is assigned to it is arithmetic.
 
   bool operator==(const Variable&) const = default;
 };

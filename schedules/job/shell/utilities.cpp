@@ -1,4 +1,5 @@
 // What a few commands print, and what the shell's edits of a value give.
+// NOLINTBEGIN(misc-no-recursion): the depth is limited.
 
 #include <fmt/ranges.h>
 
@@ -32,10 +33,11 @@ Printed counted(const std::vector<std::string>& bounds, State& state) {
 }
 
 Printed printed_by(std::vector<std::string> words, State& state) {
+  if (words == std::vector<std::string>{"pwd"}) return ".";
   if (words.size() < 2) return std::nullopt;
   const std::string name = words.front();
   words.erase(words.begin());
-  const std::string all = fmt::to_string(fmt::join(words, " "));
+  std::string all = fmt::to_string(fmt::join(words, " "));
   if (name == "expr") return calculate(all, state);
   if (name == "echo" && all.find('\\') == std::string::npos && all != "-n") return all;
   if (!is_certain(all)) return std::nullopt;
@@ -89,6 +91,7 @@ Printed replaced(std::string value, const std::string& rule, bool everywhere, St
 std::string output_of(std::string_view command, State& state) {
   state.spend(command.size() * 16);
   const Script script = parse(command, state.file, state.line);
+  if (script.root.parts.empty()) return {};  // A comment between two continued lines.
   const Command* printer = printer_of(script.root);
   const Printed text =
       printer == nullptr ? std::nullopt : printed_by(expand_words(printer->words, state), state);
@@ -114,3 +117,5 @@ std::optional<std::string> edited(const std::string& value, std::string_view edi
 }
 
 }  // namespace pipevet::shell
+
+// NOLINTEND(misc-no-recursion)

@@ -71,9 +71,9 @@ class Walker {
   };
 
   struct Function {
-    const Command* body;
-    const Script* script;
-    std::string file;
+    const Command* body = nullptr;
+    const Script* script = nullptr;
+    std::string file{};
   };
 
   Variables snapshot() {
@@ -86,6 +86,12 @@ class Walker {
 
   Truth unknown(std::string_view what) {
     return state_.undecided(state_.doubt(Doubt::value, without_marks(what)));
+  }
+
+  [[noreturn]] void refuse(const std::string& what) const {
+    throw InvalidInput(fmt::format("pipevet does not follow {}; the job's log may serve instead",
+                                   quote(without_marks(what))),
+                       state_.file, {state_.line});
   }
 
   Truth follow(const Command& command) {
@@ -236,7 +242,15 @@ class Walker {
 
   Truth test(const std::vector<Word>& words, bool extended) {
     Fields fields;
-    for (const Word& word : words) fields.push_back(expand_text(word, state_));
+    for (const Word& word : words) {
+      if (extended || word.text.find_first_of("'\"") != std::string::npos) {
+        fields.push_back(expand_text(word, state_));
+        continue;
+      }
+      // Between single brackets, an empty word without quotes is no word.
+      std::ranges::copy_if(expand_words({word}, state_), std::back_inserter(fields),
+                           [&](const std::string& field) { return state_.settled(field) != ""; });
+    }
     return decide(fields, extended, state_);
   }
 
@@ -272,7 +286,12 @@ class Walker {
       const std::string name = word.text.substr(0, name_length(word.text));
       if (word.text.starts_with('-')) options += word.text;
       if (name.empty()) continue;
-      if (keyword == "local" && !locals_.empty()) locals_.back().try_emplace(name, state_.variables[name]);
+      if (options.find_first_of("nlu") != std::string::npos && keyword != "export")
+        refuse(fmt::format("{} {}", keyword, options));
+      const bool is_local = keyword == "local" || (is_one_of(keyword, {"declare", "typeset"}) &&
+                                                   options.find('g') == std::string::npos);
+      if (options.find('i') != std::string::npos) state_.variables[name].integer = true;
+      if (is_local && !locals_.empty()) locals_.back().try_emplace(name, state_.variables[name]);
       if (options.find('A') != std::string::npos) state_.variables[name].associative = true;
       if (!assigned_name(word.text).empty()) assign(word, setting_.given, state_);
       const bool exports = keyword == "export" || exports_all_ || options.find('x') != std::string::npos;
@@ -282,7 +301,7 @@ class Walker {
   }
 
   Truth call(const Fields& fields, const Command& command) {
-    if (fields.empty()) return {};
+    if (fields.empty() || (fields.size() == 1 && state_.settled(fields[0]) == "")) return {};
     const Fields arguments(fields.begin() + 1, fields.end());
     if (const auto found = functions_.find(fields[0]); found != functions_.end()) {
       return invoke(Function(found->second), arguments);
@@ -312,10 +331,14 @@ class Walker {
                                                         {"return", Flow::returned},
                                                         {"exit", Flow::exited}};
     if (const auto jump = jumps.find(name); jump != jumps.end()) {
+      if (jump->second <= Flow::broke && !arguments.empty() && arguments[0] != "1")
+        refuse(name + " " + arguments[0]);
       flow_ = jump->second;
       if (flow_ == Flow::exited) walk_.exit_line = state_.line;
       return Truth{arguments.empty() || arguments[0] == "0"};
     }
+    if (name == "shopt" && std::ranges::count(arguments, "nocasematch") > 0) refuse("shopt nocasematch");
+    if (name == "printf" && arguments.size() > 1 && arguments[0] == "-v") return forget(name, {arguments[1]});
     if (is_one_of(name, {":", "true", "false", "echo", "printf", "cd", "mkdir"}))
       return Truth{name != "false"};
     if (name == "eval") return evaluate(fmt::to_string(fmt::join(arguments, " ")), state_.line);
@@ -323,14 +346,20 @@ class Walker {
     if (name == "let" && !arguments.empty()) return arithmetic({arguments[0], state_.line});
     if (name == "shift" || name == "set") return set_arguments(name == "shift", arguments);
     if (!is_one_of(name, {"unset", "read", "mapfile", "readarray", "getopts"})) return std::nullopt;
-    for (const std::string& variable : arguments) {
-      if (name_length(variable) != variable.size()) continue;
-      state_.variables.erase(variable);
-      if (name != "unset")
-        assign({fmt::format("{}=$({})", variable, name), state_.line}, setting_.given, state_);
-    }
     if (name == "getopts" && state_.variables["@"].values.empty()) return Truth{false};
-    return name == "unset" ? Truth{} : unknown(name);
+    return forget(name, arguments);
+  }
+
+  /// What a command reads into, or takes elements from, is unknown afterwards.
+  Truth forget(const std::string& command, const Fields& targets) {
+    for (const std::string& target : targets) {
+      const std::string name = target.substr(0, name_length(target));
+      if (name.empty() || (name != target && target[name.size()] != '[')) continue;
+      state_.variables.erase(name);
+      if (command == "unset" && name == target) continue;
+      assign({fmt::format("{}=$({})", name, command), state_.line}, setting_.given, state_);
+    }
+    return command == "unset" ? Truth{} : unknown(command);
   }
 
   Truth set_arguments(bool shifts, const Fields& words) {

@@ -52,6 +52,10 @@ TEST_CASE("a job is refused as Megatron would refuse it, in Megatron's terms") {
            {"--recompute-granularity full", "--recompute-method"},
            {"--recompute-granularity selective --recompute-modules mla_up_proj", "--multi-latent-attention"},
            {"ep=2", "needs --num-experts"},
+           {"--exp-avg-dtype bf16", "--use-precision-aware-optimizer"},
+           {"pp=2 --use-torch-fsdp2", "pp and ep of 1"},
+           {"--checkpoint-activations", "no longer takes"},
+           {sparse_model + "--moe-router-topk 1", "--moe-router-pre-softmax"},
            {sparse_model + "ep=8 --num-experts 12", "--num-experts to be a multiple of ep"},
            {sparse_model + "ep=8 pp=2", "expert tp x ep x pp = 16"},
            {sparse_model + "--moe-layer-freq [0]*2+[1]*5", "each of the 8 layers, not 7"},
@@ -86,6 +90,12 @@ TEST_CASE("what is not modelled is listed, and another schedule is never called 
                                                       "--my-fork-flag 3", "--use-megatron-fsdp"});
   CHECK(verify(schedule_of(job_from(dense_model + "pp=2 --enable-zero-bubble"))).verdict() ==
         Verdict::undecided);
+}
+
+TEST_CASE("a flag that seems mistyped leaves the verdict open") {
+  const Schedule schedule = schedule_of(job_from(dense_model + "--tensor-model-paralel-size 4"));
+  CHECK(verify(schedule).verdict() == Verdict::undecided);
+  CHECK_CONTAINS(run(schedule).text(), "did you mean --tensor-model-parallel-size?");
 }
 
 TEST_CASE("a later way to deal layers replaces an earlier one") {

@@ -9,7 +9,8 @@ namespace pipevet::test {
 inline const std::string dense_model =
     "--num-layers 8 --hidden-size 2048 --ffn-hidden-size 8192 --num-attention-heads 16 --vocab-size 32768 "
     "--swiglu "
-    "--disable-bias-linear --normalization RMSNorm --untie-embeddings-and-output-weights --hidden-dropout 0 "
+    "--disable-bias-linear --normalization RMSNorm --position-embedding-type rope "
+    "--untie-embeddings-and-output-weights --hidden-dropout 0 "
     "--bf16 "
     "--seq-length 4096 --micro-batch-size 1 --global-batch-size 32 --world-size 8 ";
 inline const std::string sparse_model = dense_model +

@@ -47,6 +47,10 @@ TEST_CASE("a script gives the value that bash itself passes") {
            "L=4; export K=8; bash -c 'python t.py --num-layers ${L:-1}$K' > /dev/null 2>&1",
            "L=8; cat > /dev/null <<EOF\npython t.py --num-layers 1\nEOF\nbash <<EOF\nM=2\npython t.py "
            "--num-layers $L\\$M\nEOF",
+           "L=1; [ -n $U ] && L=2; [ $U != 1 ] && L=3; [ $U -eq 0 ] || L=$L$L; L=9 & wait; python t.py "
+           "--num-layers $L",
+           "D=0,1,2; IFS=,; A=($D); unset IFS; declare -i L=8; L+=${#A[@]}; f() { declare L=1; }; f; python "
+           "t.py `# deep` --num-layers $L",
            "set -- a 8; while [ $# -gt 1 ]; do shift; done; python t.py --num-layers $1 | tee /dev/null "
            "&\nwait",
        }) {
@@ -83,8 +87,8 @@ TEST_CASE("what is unknown matters only where a modelled flag needs it") {
 
   const std::string counted = "\nN=$(wc -l < hosts)\npython t.py --num-layers $((N * 2))";
   CHECK(layers_in(counted) ==
-        "train.sh:2: --num-layers is not known: it rests on '$(wc -l < hosts)', which only running the "
-        "script would tell "
+        "train.sh:2: --num-layers is not known: it rests on '$(wc -l < hosts)', which pipevet does not work "
+        "out "
         "(give --env N=VALUE); end the command with `-- --num-layers VALUE`");
   CHECK(layers_in(counted, {{{"N", "4"}}}) == "8");
   CHECK_CONTAINS(layers_in("\npython t.py --num-layers $L --bf16"),
@@ -102,6 +106,7 @@ TEST_CASE("a condition that cannot be decided is not guessed") {
            "L=0; for h in $(cat hosts); do L=$((L + 1)); done; python t.py --num-layers $L",
            "f() { L=4; [ -f a ] && return; L=8; }; f; python t.py --num-layers $L",
            "for L in 4 8; do [ -f $L ] && break; done; python t.py --num-layers $L",
+           "L=4; printf -v L %d 8; python t.py --num-layers $L",
            "read L < layers; python t.py --num-layers $L",
            "python t.py --num-layers $((1 / 0))",
        }) {
@@ -129,6 +134,9 @@ TEST_CASE("the number of GPUs comes from the launcher or from Slurm") {
   CHECK(gpus("#SBATCH -N 4\ntorchrun --nnodes $SLURM_NNODES --nproc-per-node 8") == 32);
   CHECK(gpus("#SBATCH --nodes=2 --gres=gpu:h100:8\nsrun python") == 16);
   CHECK(gpus("torchrun --nnodes $(wc -l < hosts) --nproc-per-node 8") == 0);
+  CHECK(gpus("#SBATCH -N4 --gpus-per-node=8  # was -N2\nsrun python") == 32);
+  CHECK(gpus("#SBATCH --ntasks=32\nsrun -N 2 --ntasks-per-node 8 python") == 16);
+  CHECK(gpus("#SBATCH --gpus-per-node=8\nsrun python") == 0);
   CHECK(gpus("python") == 0);
 }
 
@@ -158,6 +166,11 @@ TEST_CASE("a script may be saved by any editor, or hold flags alone") {
 }
 
 TEST_CASE("a broken or endless script is refused") {
+  CHECK_CONTAINS(layers_in("python t.py --bf16 \\\n# --fp16 \\\n --num-layers 8"),
+                 "train.sh:3: these flags never reach Megatron");
+  CHECK_CONTAINS(layers_in("for a in 1; do break 2; done"), "does not follow 'break 2'");
+  CHECK_CONTAINS(layers_in("python pretrain_bert.py --num-layers 8"),
+                 "the architecture of 'pretrain_bert.py'");
   CHECK(layers_in("if true; then\npython t.py --num-layers 8\n") ==
         "train.sh:3: expected `fi`, for what starts on line 1");
   CHECK_CONTAINS(layers_in("\nA=\"--num-layers 8"), "train.sh:2: '\"--num-layer' is never closed");

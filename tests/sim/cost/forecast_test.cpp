@@ -128,6 +128,7 @@ TEST_CASE("a job that does not fit is a fault, unless something unmodelled may s
   };
   CHECK(on(job, peak * 2).empty());
   CHECK_CONTAINS(on(job, peak + 1), "warning[out-of-memory]");
+  CHECK_CONTAINS(on(job, peak * 0.99), "warning[undecided]");
   CHECK_CONTAINS(on(job, peak * 0.9), "error[out-of-memory] rank 0 needs");
   CHECK_CONTAINS(on(job_from(dense_model + "--optimizer-cpu-offload"), peak * 0.9), "warning[undecided]");
 }

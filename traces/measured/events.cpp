@@ -1,0 +1,91 @@
+#include "traces/measured/events.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "schedules/io/json_text.h"
+#include "schedules/text.h"
+
+namespace pipevet::measured {
+namespace {
+
+class EventReader {
+ public:
+  explicit EventReader(Source source)
+      : events_{source.file}, json_(std::string(without_mark(source.text)), source.file) {}
+
+  Events read() && {
+    json_.document([&](Value root) {
+      json_.fields(root, "a trace", [&](std::string_view key, Value value) {
+        if (key == "traceEvents") json_.elements(value, key, [&](Value event) { read_event(event); });
+        if (key == "baseTimeNanoseconds") base_ns_ = json_.integer(value, key);
+        if (key != "distributedInfo") return;
+        json_.fields(value, key, [&](std::string_view inner, Value field) {
+          if (inner == "rank") events_.rank = json_.index(field, inner);
+        });
+      });
+    });
+    // A double holds the milliseconds of a day to well under a microsecond, and those since 1970 to a
+    // quarter.
+    const double base = static_cast<double>(base_ns_) / 1e6;
+    for (Event& event : events_.all) event.span = {event.span.start + base, event.span.end + base};
+    std::ranges::stable_sort(events_.all, {}, [](const Event& event) { return event.span.start; });
+    return std::move(events_);
+  }
+
+ private:
+  using Value = JsonText::Value;
+
+  /// Some writers put a number in quotes.
+  double number(Value value) {
+    std::string text = json_.verbatim(value);
+    std::erase(text, '"');
+    return parse_number<double>(text).value_or(NAN);
+  }
+
+  void read_event(Value object) {
+    Event event;
+    bool complete = false;
+    double start = NAN;
+    double length = NAN;
+    const Place place = json_.place_of(object);
+    json_.fields(object, "an event", [&](std::string_view key, Value value) {
+      if (key == "ph") complete = json_.string(value, key) == "X";
+      if (key == "name") event.name = json_.string(value, key);
+      if (key == "cat") event.category = json_.string(value, key);
+      if (key == "ts") start = number(value);
+      if (key == "dur") length = number(value);
+      if (key == "pid") event.process = parse_number<Id>(json_.verbatim(value)).value_or(0);
+      if (key == "args" && !JsonText::is_null(value)) read_arguments(value, event);
+    });
+    if (!complete || event.category == "cpu_op" || event.category == "python_function") return;
+    const bool sensible = std::abs(start) < 1e17 && length >= 0 && length < 1e15;
+    if (!sensible) json_.fail(place, "a complete event needs a `ts`, and a `dur` from 0 up");
+    event.span = {start / 1e3, (start + length) / 1e3};
+    events_.all.push_back(std::move(event));
+  }
+
+  void read_arguments(Value arguments, Event& event) {
+    json_.fields(arguments, "args", [&](std::string_view key, Value value) {
+      if (key == "correlation") event.correlation = json_.integer(value, key);
+      if (key == "half_of") event.half_of = json_.string(value, key);
+      if (key == "stuck")
+        json_.fail(json_.place_of(value), "this trace is of a run that hangs, so it has no step to compare");
+      event.is_pass = event.is_pass || key == "stage";
+    });
+  }
+
+  Events events_;
+  JsonText json_;
+  std::int64_t base_ns_ = 0;
+};
+
+}  // namespace
+
+Events read_events(Source source) { return EventReader(std::move(source)).read(); }
+
+bool is_message(std::string_view cell) {
+  return cell.find("SEND_") != std::string_view::npos || cell.find("RECV_") != std::string_view::npos;
+}
+
+}  // namespace pipevet::measured

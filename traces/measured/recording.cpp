@@ -1,0 +1,57 @@
+#include "traces/measured/recording.h"
+
+#include <algorithm>
+#include <set>
+
+#include "schedules/text.h"
+#include "traces/measured/events.h"
+
+namespace pipevet::measured {
+namespace {
+
+Id lowest_stage(const RankRecording& rank) {
+  Id lowest = none;
+  for (const Cell& cell : rank.cells) {
+    const std::string_view name = cell.name;
+    lowest = std::min(lowest,
+                      parse_number<Id>(name.substr(0, name.find_first_not_of("0123456789"))).value_or(none));
+  }
+  return lowest;
+}
+
+}  // namespace
+
+bool is_trace(std::string_view text) {
+  return trim(without_mark(text)).starts_with('{') && text.find("\"traceEvents\"") != std::string_view::npos;
+}
+
+std::vector<RankRecording> read_trace(Source source) {
+  const Events events = read_events(std::move(source));
+  if (std::optional<RankRecording> rank = rank_of_profile(events)) return {std::move(*rank)};
+  std::vector<RankRecording> ranks = ranks_of_run(events);
+  if (!ranks.empty()) return ranks;
+  throw InvalidInput(
+      "this trace has no passes: neither pipevet's, nor the `PP:` labels that PyTorch's schedules leave in a "
+      "profile with CPU activity. Schedule1F1B leaves none",
+      events.file);
+}
+
+Recording one_pipeline(std::vector<RankRecording> ranks) {
+  std::ranges::stable_sort(
+      ranks, {}, [](const RankRecording& rank) { return std::pair(rank.rank, lowest_stage(rank)); });
+  Recording recording;
+  std::set<std::set<std::string>> seen;
+  for (RankRecording& rank : ranks) {
+    const auto names = std::views::transform(rank.cells, &Cell::name);
+    if (rank.rank == none) rank.rank = count(recording.ranks);
+    if (seen.emplace(names.begin(), names.end()).second) recording.ranks.push_back(std::move(rank));
+  }
+  if (const std::size_t left = ranks.size() - recording.ranks.size(); left > 0) {
+    recording.findings.push_back(
+        {Rule::ignored_input, Severity::warning,
+         "left out: " + plural(left, "rank") + " with the same passes as a lower one"});
+  }
+  return recording;
+}
+
+}  // namespace pipevet::measured

@@ -1,0 +1,151 @@
+#include "traces/measured/step.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "schedules/lowering/lowering.h"
+#include "sim/verify/verify.h"
+
+namespace pipevet::measured {
+namespace {
+
+/// With no sends and receives, nothing is assumed of them.
+Schedule schedule_of(const Recording& recording, Order& order) {
+  std::string csv;
+  for (const RankRecording& rank : recording.ranks) {
+    for (const Cell& cell : rank.cells) {
+      if (cell.name.find_first_of(",\r\n") != std::string::npos)
+        throw InvalidInput(quote(cell.name) + " is not an action", rank.file);
+    }
+    csv += fmt::format("{}\n", fmt::join(std::views::transform(rank.cells, &Cell::name), ","));
+  }
+  try {
+    std::vector<Finding> ignored;
+    order = read_csv(csv, "", ignored);
+  } catch (const InvalidInput& error) {
+    throw InvalidInput(error.what(), recording.ranks.at(std::max<Id>(error.place().line, 1) - 1).file);
+  }
+  Schedule schedule = lower(order, order.has_messages() ? Lowering::torch : Lowering::ideal);
+  for (const Finding& finding : verify(schedule).findings.listed()) {
+    const bool partial =
+        finding.rule <= Rule::missing_pass || finding.rule == Rule::unmatched_p2p || !schedule.program;
+    if (!partial || finding.severity != Severity::error) continue;
+    throw InvalidInput(
+        "these traces are not one whole step of one pipeline, which takes one from each pipeline rank: " +
+        finding.message);
+  }
+  return schedule;
+}
+
+/// What to add to each rank's clock so that no tensor is read before it is made. Where one would be, the
+/// quickest crossing is taken to last as long in both directions.
+std::vector<double> clock_shifts(const MeasuredStep& measured) {
+  std::map<std::pair<Id, Id>, double> quickest;
+  for (const Crossing& crossing : measured.crossings) {
+    const TimedStep& from = measured.steps[crossing.from];
+    const TimedStep& to = measured.steps[crossing.to];
+    double& least = quickest.try_emplace({from.rank, to.rank}, never).first->second;
+    // A combined step sends one of its results before it ends.
+    const bool combined = measured.program().steps[from.step].op == Op::FB;
+    least = std::min(least, to.span.start - (combined ? from.span.start : from.span.end));
+  }
+  std::vector<double> shifts(measured.numbers.size());
+  for (const Id rank : ids(1, count(shifts))) {
+    const double onward = quickest.try_emplace({rank - 1, rank}, never).first->second;
+    const double back = quickest.try_emplace({rank, rank - 1}, never).first->second;
+    const bool both = onward != never && back != never;
+    const double shift = both ? (back - onward) / 2 : std::max(-onward, 0.0);
+    // If the two add up to less than nothing, the passes overlap for a reason that no clock explains.
+    shifts[rank] = shifts[rank - 1] + (std::min(onward, back) < 0 && onward + back >= 0 ? shift : 0);
+  }
+  return shifts;
+}
+
+void add_steps(const Recording& recording, const Order& order, const PassIndex& passes,
+               MeasuredStep& measured) {
+  const Program& program = measured.program();
+  for (const Id rank : ids(count(order.rows))) {
+    for (const Action& action : order.rows[rank]) {
+      if (!action.is_pass()) continue;
+      const Id step = program.passes[passes.at(action.stage, action.mb, 0).first(action.op())].step;
+      TimedStep* before =
+          measured.steps.empty() || measured.steps.back().rank != rank ? nullptr : &measured.steps.back();
+      if (before != nullptr && before->step == step) continue;
+      const Cell& cell = recording.ranks[rank].cells[action.column - 1];
+      if (before != nullptr) before->overhead = std::max(cell.ready - before->span.end, 0.0);
+      measured.steps.push_back({step, rank, cell.span, cell.ready});
+    }
+  }
+}
+
+void add_crossings(const PassIndex& passes, MeasuredStep& measured) {
+  const Program& program = measured.program();
+  const auto row_of = [&](Id pass) {
+    const auto found =
+        std::ranges::lower_bound(measured.steps, program.passes[pass].step, {}, &TimedStep::step);
+    return static_cast<Id>(found - measured.steps.begin());
+  };
+  for (const Id reader : ids(count(program.passes))) {
+    const auto wanted = wanted_by(program, program.passes[reader]);
+    if (!wanted || passes.maker(*wanted) == none) continue;
+    const Crossing crossing{row_of(passes.maker(*wanted)), row_of(reader), reader};
+    if (measured.steps[crossing.from].rank != measured.steps[crossing.to].rank)
+      measured.crossings.push_back(crossing);
+  }
+}
+
+void time_crossings(const Recording& recording, const std::vector<double>& shifts, MeasuredStep& measured) {
+  for (Crossing& crossing : measured.crossings) {
+    const TimedStep& from = measured.steps[crossing.from];
+    const TimedStep& to = measured.steps[crossing.to];
+    const auto post = [&](Id rank, const Action& message, double otherwise) {
+      const auto& posts = recording.ranks[rank].posts;
+      const auto found = posts.find(to_string(message));
+      return found == posts.end() ? otherwise : found->second + shifts[rank];
+    };
+    const Action receive = receive_of(Action::of(measured.program().passes[crossing.reader]));
+    crossing.sent = post(from.rank, partner_of(receive), from.span.end);
+    crossing.posted = post(to.rank, receive, 0);
+    const double transit = to.span.start - std::max(crossing.sent, crossing.posted);
+    if (to.span.start > to.ready && to.span.start - to.ready >= transit / 2)
+      crossing.transit = std::max(transit, 0.0);
+  }
+}
+
+}  // namespace
+
+MeasuredStep::MeasuredStep(const Recording& recording) {
+  Order order;
+  schedule = schedule_of(recording, order);
+  schedule.findings = recording.findings;
+  for (const RankRecording& rank : recording.ranks) numbers.push_back(rank.rank);
+  const PassIndex passes(program());
+  add_steps(recording, order, passes, *this);
+  add_crossings(passes, *this);
+
+  std::vector<double> shifts = clock_shifts(*this);
+  if (const auto [least, most] = std::ranges::minmax(shifts); most > least) {
+    schedule.findings.push_back({Rule::ignored_input, Severity::warning,
+                                 fmt::format("the ranks' clocks disagree, and were moved by up to {:.3g} ms "
+                                             "so that no tensor arrives before it is made",
+                                             most - least)});
+  }
+  double origin = never;
+  for (const TimedStep& timed : steps) origin = std::min(origin, timed.span.start + shifts[timed.rank]);
+  for (double& shift : shifts) shift -= origin;
+  for (TimedStep& timed : steps) {
+    for (double* time : {&timed.span.start, &timed.span.end, &timed.ready}) *time += shifts[timed.rank];
+    makespan = std::max(makespan, timed.span.end);
+  }
+  time_crossings(recording, shifts, *this);
+}
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace pipevet::measured

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "sim/graph/pass_index.h"
+#include "traces/measured/recording.h"
+
+namespace pipevet::measured {
+
+/// A step of the program that runs one pass, or two overlapped.
+struct TimedStep {
+  Id step = none;
+  Id rank = 0;
+  Span span{};
+  double ready = 0;
+
+  double overhead = 0;  ///< The host's time after it, until the rank is ready for the next.
+};
+
+/// A tensor's way from one rank to another.
+struct Crossing {
+  Id from = 0;  ///< Rows of `steps`.
+  Id to = 0;
+  Id reader = 0;  ///< The pass.
+  double sent = 0;
+  double posted = 0;  ///< Its receive.
+  /// From when both were posted to when the reader started, if it was waiting. Otherwise nobody saw it
+  /// arrive.
+  std::optional<double> transit{};
+};
+
+/// A recording, as the program that it ran and the times of that program's passes.
+struct MeasuredStep {
+  /// Throws InvalidInput if the recording is not a whole step of a pipeline.
+  explicit MeasuredStep(const Recording& recording);
+
+  const Program& program() const {
+    return *schedule.program;
+  }  // NOLINT(bugprone-unchecked-optional-access): see above.
+
+  Schedule schedule;
+  std::vector<Id> numbers;  ///< What the recording calls each rank.
+  std::vector<TimedStep> steps;
+  std::vector<Crossing> crossings;
+  double makespan = 0;
+};
+
+double median(std::vector<double> values);
+
+}  // namespace pipevet::measured
