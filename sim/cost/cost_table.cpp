@@ -169,6 +169,8 @@ std::string CostTable::describe(const std::vector<const Program*>& programs) con
     };
     if (!any(uses) || (op == Op::collective && !has_collective_ && any(&Program::has_layers))) continue;
     const double cost = price(general_, op);
+    const auto is_general = [&](const Prices& prices) { return price(prices, op) == cost; };
+    if (!by_stage_.empty() && std::ranges::none_of(by_stage_, is_general)) continue;
     parts.push_back(fmt::format("{} = {}", name(op), cost == derived ? "F + B" : fmt::format("{:g}", cost)));
   }
   for (const std::string_view entry : split(text_, ',')) {

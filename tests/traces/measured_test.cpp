@@ -94,6 +94,21 @@ TEST_CASE("what is slow is named, and nothing else") {
       "late-receive: rank 1 posts");
 }
 
+TEST_CASE("a slow rank gets no other rank or link blamed, whatever its share of combined steps") {
+  for (const char* request : {"interleaved pp=4 microbatches=8", "combined pp=4 microbatches=8"}) {
+    CAPTURE(request);
+    const Disturbed costs("F=5,B=10,FB=11,F@3=6,B@3=12,FB@3=13.2,F@7=6,B@7=12,FB@7=13.2");
+    CHECK(compared({trace_of(built(request), costs)}).partings ==
+          "slow-rank: rank 3 is slow: its passes take 1.20 times as long as a usual rank's\n");
+  }
+  const std::string most = trace_of(built("1f1b pp=3 microbatches=4"), Disturbed("F=2,B=4,F@0=1,B@0=2"));
+  CHECK_CONTAINS(compared({most}).partings, "most ranks are slow beside rank 0");
+  CHECK_CONTAINS(refusal([&] { compared({most, most}); }), "holds rank 0 too");
+  CHECK(
+      compared({trace_of(built("1f1b pp=2 microbatches=4 forward_only=true"), Disturbed("F=4"))}).simulated ==
+      20);
+}
+
 json event(const std::string& name, const char* category, double start, double length, int correlation = 0) {
   return {{"ph", "X"},
           {"name", name},
@@ -122,6 +137,11 @@ TEST_CASE("on gloo a pass starts when its receive ends, and clocks are made to a
   const Compared result = compared({profile(1, second), profile(0, first)});
   CHECK(result.costs == "stages=2,p2p=1,F@0=2,B@0=4,F@1=3,B@1=6");
   CHECK(result.simulated == 17);
+
+  const json slower{label("PP:1RECV_F0", 0, 0), label("PP:1F0", 3, 6), label("PP:1B0", 9, 12),
+                    label("PP:1SEND_B0", 21, 0)};
+  CHECK_CONTAINS(compared({profile(0, first), profile(1, second), profile(3, slower)}).partings,
+                 "rank 3 is slow: it takes 2.00 times as long as rank 1");
 
   const Compared skewed = compared({profile(0, first), profile(1, second, 500)});
   CHECK(skewed.costs == result.costs);

@@ -60,11 +60,12 @@ void save_costs(const std::string& path, const std::string& costs) {
   out.commit();
 }
 
-/// It may hold as many activations as the measured order did.
+/// It may hold as many activations as the measured order did. A search has no combined steps to set against
+/// theirs.
 std::string next_command(const Options& options, const Sides& sides) {
   const Program& program = sides.step.program();
   const Id pp = count(program.ranks);
-  if (!sides.observed || program.stages % pp != 0 || program.forward_only) return {};
+  if (!sides.observed || program.stages % pp != 0 || program.forward_only || program.has(Op::FB)) return {};
   const int held =
       std::ranges::max(sides.observed->ranks, {}, &RankSummary::peak_activations).peak_activations;
   return fmt::format(
@@ -77,7 +78,7 @@ void draw_sides(const Options& options, const Sides& sides) {
   page.title = "Measured against simulated";
   page.unit = "ms";
   page.facts.emplace_back(
-      "Costs", fmt::format("the median of each, in ms: {}",
+      "Costs", fmt::format("the median of each with the host's time after it, in ms: {}",
                            fmt::join(split(sides.replica.costs, ',') | std::views::drop(1), ", ")));
   page.pictures.push_back(picture_of("measured", sides.replica.observed.get(), sides.replica.partings));
   page.pictures.push_back(
@@ -107,6 +108,10 @@ std::string sides_text(const Sides& sides, const Screen& screen) {
     }
     text += fmt::format("{}\nthe step takes {:.4g} ms, and {:.4g} ms at each stage's usual costs\n",
                         aligned(rows), sides.step.makespan, sides.simulated->makespan);
+    if (std::ranges::any_of(sides.step.steps,
+                            [](const measured::TimedStep& timed) { return timed.overhead > 0; })) {
+      text += "a simulated pass also holds the host's usual time after it, which a measured one does not\n";
+    }
   }
   return text + findings_text(sides.findings, "", screen) +
          (sides.replica.partings.listed().empty() ? "no rank, link or pass stands out\n" : "");

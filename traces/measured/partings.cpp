@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "schedules/text.h"
 #include "sim/cost/cost_table.h"
@@ -14,8 +15,8 @@ namespace {
 
 /// Less than this share of the step is noise.
 constexpr double notable = 0.03;
-constexpr double slow_rank_factor = 1.15;
 constexpr double slow_link_factor = 2;
+constexpr double slow_pass_factor = 1.5;
 
 /// Time that is lost in several places, of which the worst is remembered.
 struct Loss {
@@ -81,32 +82,68 @@ class Examiner {
     return groups;
   }
 
-  double usual_length(const std::vector<Id>& rows) const {
+  double usual_length(const std::vector<Id>& rows, double share = 0.5) const {
     std::vector<double> lengths;
     lengths.reserve(rows.size());
     for (const Id row : rows) lengths.push_back(step(row).span.length());
-    return median(std::move(lengths));
+    return quantile(std::move(lengths), share);
+  }
+
+  /// How many times as long each rank's passes take as the usual ones of their kinds.
+  std::vector<double> paces(double share) const {
+    const auto groups = alike();
+    std::map<Op, std::map<Id, std::vector<double>>> lengths;
+    for (const auto& [key, rows] : groups)
+      lengths[std::get<Op>(key)][std::get<0>(key)].push_back(usual_length(rows, share));
+    const auto mean = [](const std::vector<double>& all) {
+      return std::reduce(all.begin(), all.end()) / count(all);
+    };
+    std::map<Op, double> usual;
+    for (const auto& [kind, by_rank] : lengths) {
+      const auto means = by_rank | std::views::values | std::views::transform(mean);
+      usual[kind] = median({means.begin(), means.end()});
+    }
+    std::vector<double> own(measured_.numbers.size());
+    std::vector<double> expected(own.size());
+    for (const auto& [key, rows] : groups) {
+      const auto [rank, stage, kind] = key;
+      own[rank] += mean(lengths[kind][rank]) * count(rows);
+      expected[rank] += usual[kind] * count(rows);
+    }
+    for (const Id rank : ids(count(own))) own[rank] = expected[rank] > 0 ? own[rank] / expected[rank] : 1;
+    return own;
+  }
+
+  Finding slow_rank(Id rank, std::string message, std::string hint) const {
+    return warning(Rule::slow_rank, *std::ranges::find(measured_.steps, rank, &TimedStep::rank),
+                   std::move(message), std::move(hint));
   }
 
   void find_slow_ranks() {
-    std::vector<double> work(measured_.numbers.size());
-    for (const auto& [key, rows] : alike())
-      work[std::get<0>(key)] += usual_length(rows) * static_cast<double>(rows.size());
-    const double usual = median(work);
+    const std::vector<double> pace = paces(0.5);
+    // A slow rank's quickest passes are slow too, which tells it from one that was disturbed.
+    const std::vector<double> best_pace = paces(0.25);
     std::vector<Id> slow;
-    std::ranges::copy_if(ids(count(work)), std::back_inserter(slow),
-                         [&](Id rank) { return usual > 0 && work[rank] > slow_rank_factor * usual; });
-    std::ranges::stable_sort(slow, std::greater(), [&](Id rank) { return work[rank]; });
+    std::ranges::copy_if(ids(count(pace)), std::back_inserter(slow),
+                         [&](Id rank) { return std::min(pace[rank], best_pace[rank]) > slow_rank_factor; });
+    std::ranges::stable_sort(slow, std::greater(), [&](Id rank) { return pace[rank]; });
     for (const Id rank : std::views::take(slow, 4)) {
-      const double gain = 1 - (makespan_with(rank, usual / work[rank]) / makespan_with(none, 1));
+      const double gain = 1 - (makespan_with(rank, 1 / pace[rank]) / makespan_with(none, 1));
       findings_.add(
-          warning(Rule::slow_rank, *std::ranges::find(measured_.steps, rank, &TimedStep::rank),
-                  fmt::format("rank {} is slow: its passes take {:.2f} times as long as a usual rank's",
-                              number(rank), work[rank] / usual),
-                  fmt::format("at the usual pace the simulated step is {:.0f}% shorter; give it fewer "
-                              "layers, or look at its device",
-                              100 * gain)));
+          slow_rank(rank,
+                    fmt::format("rank {} is slow: its passes take {:.2f} times as long as a usual rank's",
+                                number(rank), pace[rank]),
+                    fmt::format("at the usual pace the simulated step is {:.0f}% shorter; give it fewer "
+                                "layers, or look at its device",
+                                100 * gain)));
     }
+    const auto quickest = static_cast<Id>(std::ranges::min_element(pace) - pace.begin());
+    if (!slow.empty() || pace[quickest] <= 0 || slow_pass_factor * pace[quickest] > 1) return;
+    findings_.add(
+        slow_rank(quickest,
+                  fmt::format("most ranks are slow beside rank {}: their passes take {:.2f} times as long",
+                              number(quickest), 1 / pace[quickest]),
+                  "move layers to it, or look at the others' devices"));
   }
 
   void find_slow_links() {
@@ -118,7 +155,8 @@ class Examiner {
     std::vector<double> transits;
     for (const auto& [ranks, crossings] : links) {
       const auto times = std::views::transform(crossings, transit_of);
-      transits.push_back(median({times.begin(), times.end()}));
+      // A reader may be late for other reasons, but never early.
+      transits.push_back(quantile({times.begin(), times.end()}, 0.25));
     }
     const double usual = median(transits);
     auto transit = transits.begin();
@@ -139,15 +177,14 @@ class Examiner {
   void find_late_messages() {
     std::vector<double> delays;
     delays.reserve(measured_.crossings.size());
-    for (const Crossing& crossing : measured_.crossings)
-      delays.push_back(crossing.sent - step(crossing.from).span.end);
+    for (const Crossing& crossing : measured_.crossings) delays.push_back(crossing.send_delay);
     const double usual_delay = std::max(median(delays), 0.0);
     std::vector<Loss> receives(measured_.numbers.size());
     std::vector<Loss> sends(measured_.numbers.size());
     for (const Id i : ids(count(measured_.crossings))) {
       const Crossing& crossing = measured_.crossings[i];
       const TimedStep& reader = step(crossing.to);
-      const double idle = reader.span.start - reader.ready;
+      const double idle = crossing.idle;
       receives[reader.rank].add(
           std::min({crossing.posted - crossing.sent, idle, crossing.transit ? never : 0}), i);
       sends[step(crossing.from).rank].add(std::min(delays[i] - (2 * usual_delay), idle), i);
@@ -168,8 +205,9 @@ class Examiner {
                "{}, by {:.3g} ms",
                number(rank), plural(loss.times, receives ? "receive" : "send"), receives ? "it" : "others",
                loss.total, describe::pass(program_.passes[worst.reader]), loss.worst),
-           receives ? "post a receive before the pass that comes ahead of its reader"
-                    : "look at what the host does between the pass and its send");
+           receives
+               ? "post a receive before the pass that comes ahead of its reader, as overlap_p2p_comm does"
+               : "look at what the host does between the pass and its send");
   }
 
   void find_slow_passes() {
@@ -177,7 +215,7 @@ class Examiner {
     for (const auto& [key, rows] : alike()) {
       const double usual = usual_length(rows);
       for (const Id row : rows) {
-        if (step(row).span.length() > 1.5 * usual)
+        if (step(row).span.length() > slow_pass_factor * usual)
           losses[step(row).rank].add(step(row).span.length() - usual, row);
       }
     }

@@ -1,5 +1,7 @@
 #include "traces/measured/recording.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
@@ -17,6 +19,26 @@ Id lowest_stage(const RankRecording& rank) {
                       parse_number<Id>(name.substr(0, name.find_first_not_of("0123456789"))).value_or(none));
   }
   return lowest;
+}
+
+double busy_time(const RankRecording& rank) {
+  double time = 0;
+  for (const Cell& cell : rank.cells) time += is_message(cell.name) ? 0 : cell.span.length();
+  return time;
+}
+
+void compare_twins(const RankRecording& kept, const RankRecording& twin, std::vector<Finding>& findings) {
+  if (twin.rank == kept.rank) {
+    throw InvalidInput(
+        fmt::format("{} holds rank {} too; give the traces of one run, each once", kept.file, kept.rank),
+        twin.file);
+  }
+  const double ratio = busy_time(twin) / busy_time(kept);
+  if (busy_time(kept) <= 0 || ratio <= slow_rank_factor) return;
+  findings.push_back(
+      {Rule::slow_rank, Severity::warning,
+       fmt::format("rank {} is slow: it takes {:.2f} times as long as rank {} for the same passes", twin.rank,
+                   ratio, kept.rank)});
 }
 
 }  // namespace
@@ -40,11 +62,16 @@ Recording one_pipeline(std::vector<RankRecording> ranks) {
   std::ranges::stable_sort(
       ranks, {}, [](const RankRecording& rank) { return std::pair(rank.rank, lowest_stage(rank)); });
   Recording recording;
-  std::set<std::set<std::string>> seen;
+  std::map<std::set<std::string>, Id> seen;
   for (RankRecording& rank : ranks) {
     const auto names = std::views::transform(rank.cells, &Cell::name);
     if (rank.rank == none) rank.rank = count(recording.ranks);
-    if (seen.emplace(names.begin(), names.end()).second) recording.ranks.push_back(std::move(rank));
+    const auto [entry, is_new] = seen.try_emplace({names.begin(), names.end()}, count(recording.ranks));
+    if (is_new) {
+      recording.ranks.push_back(std::move(rank));
+    } else {
+      compare_twins(recording.ranks[entry->second], rank, recording.findings);
+    }
   }
   if (const std::size_t left = ranks.size() - recording.ranks.size(); left > 0) {
     recording.findings.push_back(

@@ -37,7 +37,10 @@ bool is_trace(std::string_view text);
 /// Reads a trace of pipevet's, or a PyTorch profile of one rank. Throws InvalidInput.
 std::vector<RankRecording> read_trace(Source source);
 
-/// Keeps the first of the ranks that run the same passes.
+inline constexpr double slow_rank_factor = 1.15;
+
+/// Keeps the first of the ranks that run the same passes, with a warning of any that is slower than it.
+/// Throws InvalidInput if a rank comes twice.
 Recording one_pipeline(std::vector<RankRecording> ranks);
 
 }  // namespace pipevet::measured

@@ -26,6 +26,7 @@ Schedule schedule_of(const Recording& recording, Order& order) {
   } catch (const InvalidInput& error) {
     throw InvalidInput(error.what(), recording.ranks.at(std::max<Id>(error.place().line, 1) - 1).file);
   }
+  order.forward_only = std::ranges::none_of(order.rows | std::views::join, &Action::is_backward);
   Schedule schedule = lower(order, order.has_messages() ? Lowering::torch : Lowering::ideal);
   for (const Finding& finding : verify(schedule).findings.listed()) {
     const bool partial =
@@ -107,9 +108,30 @@ void time_crossings(const Recording& recording, const std::vector<double>& shift
     const Action receive = receive_of(Action::of(measured.program().passes[crossing.reader]));
     crossing.sent = post(from.rank, partner_of(receive), from.span.end);
     crossing.posted = post(to.rank, receive, 0);
-    const double transit = to.span.start - std::max(crossing.sent, crossing.posted);
-    if (to.span.start > to.ready && to.span.start - to.ready >= transit / 2)
-      crossing.transit = std::max(transit, 0.0);
+  }
+}
+
+/// Gives each wait to the last message that its rank was held by.
+void judge_waits(MeasuredStep& measured) {
+  const auto met = [](const Crossing& crossing) { return std::max(crossing.sent, crossing.posted); };
+  std::vector<std::multimap<double, const Crossing*>> meetings(measured.numbers.size());
+  for (const Crossing& crossing : measured.crossings) {
+    for (const Id row : {crossing.from, crossing.to})
+      meetings[measured.steps[row].rank].emplace(met(crossing), &crossing);
+  }
+  for (Crossing& crossing : measured.crossings) {
+    const auto last_other = [&](Id rank, double until) {
+      auto after = meetings[rank].upper_bound(until);
+      if (after != meetings[rank].begin() && std::prev(after)->second == &crossing) --after;
+      return after == meetings[rank].begin() ? 0 : std::prev(after)->first;
+    };
+    const TimedStep& from = measured.steps[crossing.from];
+    const TimedStep& to = measured.steps[crossing.to];
+    const double free = std::max(to.ready, last_other(to.rank, to.span.start));
+    crossing.send_delay = crossing.sent - std::max(from.span.end, last_other(from.rank, crossing.sent));
+    crossing.idle = to.span.start - free;
+    const double transit = to.span.start - met(crossing);
+    if (to.span.start > to.ready && crossing.idle >= transit / 2) crossing.transit = std::max(transit, 0.0);
   }
 }
 
@@ -139,11 +161,13 @@ MeasuredStep::MeasuredStep(const Recording& recording) {
     makespan = std::max(makespan, timed.span.end);
   }
   time_crossings(recording, shifts, *this);
+  judge_waits(*this);
 }
 
-double median(std::vector<double> values) {
+double quantile(std::vector<double> values, double share) {
   if (values.empty()) return 0;
-  const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
+  const auto middle =
+      values.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1));
   std::ranges::nth_element(values, middle);
   return *middle;
 }

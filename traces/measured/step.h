@@ -25,6 +25,9 @@ struct Crossing {
   /// From when both were posted to when the reader started, if it was waiting. Otherwise nobody saw it
   /// arrive.
   std::optional<double> transit{};
+  // A rank may also be held by its other messages. These leave that time out.
+  double send_delay = 0;  ///< From the end of its pass to its send.
+  double idle = 0;        ///< Its reader's, before it starts.
 };
 
 /// A recording, as the program that it ran and the times of that program's passes.
@@ -32,9 +35,8 @@ struct MeasuredStep {
   /// Throws InvalidInput if the recording is not a whole step of a pipeline.
   explicit MeasuredStep(const Recording& recording);
 
-  const Program& program() const {
-    return *schedule.program;
-  }  // NOLINT(bugprone-unchecked-optional-access): see above.
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor refuses a schedule with none.
+  const Program& program() const { return *schedule.program; }
 
   Schedule schedule;
   std::vector<Id> numbers;  ///< What the recording calls each rank.
@@ -43,6 +45,8 @@ struct MeasuredStep {
   double makespan = 0;
 };
 
-double median(std::vector<double> values);
+/// The value that this share of the others lie below, or 0 of none.
+double quantile(std::vector<double> values, double share);
+inline double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
 }  // namespace pipevet::measured

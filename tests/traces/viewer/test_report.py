@@ -59,7 +59,7 @@ def spot(page, time, row, end=15):
 
 
 def pixels(page, function, argument):
-    """Calls `function(data, width, argument)` on a copy of the timeline, which can be read without a warning."""
+    """Calls `function(data, width, argument)` on a copy of the timeline, which is read with no warning."""
     settle(page)
     script = f"""(canvas, argument) => {{
         const pen = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
@@ -75,7 +75,7 @@ def pixel(page, at):
 
 
 def count_pixels(page, rgb):
-    count = "(data, _, rgb) => data.filter((_, i) => i % 4 === 0 && rgb.every((v, j) => data[i + j] === v)).length"
+    count = "(d, _, rgb) => d.filter((_, i) => i % 4 === 0 && rgb.every((v, j) => d[i + j] === v)).length"
     return pixels(page, count, rgb)
 
 
@@ -178,7 +178,7 @@ def test_a_hostile_name_stays_text(report, tmp_path):
     path.write_text(json.dumps(program))
     page = report("sim --cost kernel=1", path, "--svg", tmp_path / "figure.svg")
     expect(page.locator("#title")).to_have_text(path.name)
-    expect(page.locator(".finding")).to_contain_text(name)
+    expect(page.locator(".error")).to_contain_text(name)
     timeline(page).focus()
     page.keyboard.press("ArrowRight")
     expect(page.locator("#details b")).to_have_text(name)
