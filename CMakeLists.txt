@@ -3,6 +3,7 @@ project(pipevet VERSION 0.1.0 LANGUAGES CXX)
 
 option(PIPEVET_TESTS "Build the tests and the benchmark's helpers" OFF)
 option(PIPEVET_STRICT "Treat warnings as errors" OFF)
+option(PIPEVET_PYTHON "Build the Python package; it needs nanobind" OFF)
 option(PIPEVET_BACKENDS "Build the mpi and nccl back ends where their libraries are installed" ON)
 set(PIPEVET_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
@@ -13,6 +14,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH $ORIGIN)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(tools/cmake/dependencies.cmake)
 include(tools/cmake/embed.cmake)
@@ -42,13 +45,25 @@ target_link_libraries(pipevet_library
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
-add_executable(pipevet ${cli_sources})
-pipevet_unite_by_folder(pipevet)
-target_link_libraries(pipevet PRIVATE pipevet_library CLI11::CLI11 nlohmann_json::nlohmann_json)
+# All of the command line but its `main`, which the Python package shares.
+file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
+list(FILTER command_sources EXCLUDE REGEX "/main.cpp$")
+add_library(pipevet_commands STATIC ${command_sources})
+pipevet_unite_by_folder(pipevet_commands)
+target_link_libraries(pipevet_commands PUBLIC pipevet_library nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
+target_compile_definitions(pipevet_commands PUBLIC PIPEVET_VERSION="${PROJECT_VERSION}")
+# Hidden symbols keep position-independent code as fast as any.
+set_target_properties(pipevet_library pipevet_commands PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
+add_executable(pipevet tools/cli/main.cpp)
+target_link_libraries(pipevet PRIVATE pipevet_commands)
 
 if(PIPEVET_BACKENDS)
   include(tools/cmake/backends.cmake)
+endif()
+
+if(PIPEVET_PYTHON)
+  include(tools/cmake/python.cmake)
 endif()
 
 if(PIPEVET_TESTS)

@@ -24,16 +24,22 @@ void for_each_access(const Program& program, Id id, Read read, Write write) {
     for (const Id pass : program.passes_of(id)) touch(read, program.passes[pass].in, pass);
     if (!program.extents.empty()) touch(read, program.extents[step.arg].result, none);
     for (const Id pass : program.passes_of(id)) touch(write, program.passes[pass].out, pass);
-  } else if (step.op == Op::p2p) {
-    for_each_message(program, id, true, read);
-    for_each_message(program, id, false, write);
-  } else if (step.op == Op::collective) {
-    touch(read, program.collective_of(id).in, none);
-    touch(write, program.collective_of(id).out, none);
-  } else if (step.op == Op::kernel) {
-    for (const Id row : program.kernels[step.arg].reads) read(program.operands[row], none);
-    for (const Id row : program.kernels[step.arg].writes) write(program.operands[row], none);
+    return;
   }
+  const Id kernel = step.op == Op::kernel ? step.arg : none;
+  const Id listed = is_launch(step.op) ? program.launches[step.arg].also : kernel;
+  const auto each = [&](auto& access, bool reads) {
+    if (step.op == Op::p2p) for_each_message(program, id, reads, access);
+    if (step.op == Op::collective) {
+      touch(access, reads ? program.collective_of(id).in : program.collective_of(id).out, none);
+    }
+    if (listed == none) return;
+    for (const Id row : reads ? program.kernels[listed].reads : program.kernels[listed].writes) {
+      access(program.operands[row], none);
+    }
+  };
+  each(read, true);
+  each(write, false);
 }
 
 }  // namespace pipevet

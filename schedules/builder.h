@@ -65,6 +65,12 @@ class Builder {
     return step(Op::kernel, count(program_.kernels) - 1);
   }
 
+  /// Gives the last launch further buffers.
+  void also(std::span<const Id> reads, std::span<const Id> writes) {
+    program_.launches.back().also = count(program_.kernels);
+    program_.kernels.push_back({{}, operands(reads), operands(writes)});
+  }
+
   Id free(Id buffer, bool guarded = false) {
     const Id id = step(Op::free, buffer);
     program_.steps.back().guarded = guarded;

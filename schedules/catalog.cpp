@@ -32,8 +32,9 @@ void check_options(const Request& request, std::string_view owner, std::span<con
         std::ranges::find(model_flags, key) != model_flags.end()) {
       continue;
     }
-    throw InvalidInput(
-        fmt::format("{} has no option {}; it takes {}", owner, quote(key), enumerate(known, "and")));
+    const std::string guess = did_you_mean(key, known);
+    throw InvalidInput(fmt::format("{} has no option {}{}", owner, quote(key),
+                                   guess.empty() ? "; it takes " + enumerate(known, "and") : guess));
   }
 }
 

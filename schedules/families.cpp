@@ -74,7 +74,7 @@ const Family& family_named(std::string_view name) {
   const auto* found = std::ranges::find(built_in, name, &Family::name);
   if (found != built_in.end()) return *found;
   throw InvalidInput(
-      fmt::format("there is no schedule {}; choose {}", quote(name), enumerate(schedule_names(), "or")));
+      fmt::format("there is no schedule {}{}", quote(name), choose_from(name, schedule_names())));
 }
 
 }  // namespace pipevet

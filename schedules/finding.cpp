@@ -36,6 +36,13 @@ std::string_view name(Rule rule) {
   return {};
 }
 
+std::optional<Rule> rule_named(std::string_view text) {
+  for (const Id number : ids(static_cast<Id>(Rule::slow_pass) + 1)) {
+    if (name(static_cast<Rule>(number)) == text) return static_cast<Rule>(number);
+  }
+  return std::nullopt;
+}
+
 std::string_view name(Severity severity) { return severity == Severity::error ? "error" : "warning"; }
 
 }  // namespace pipevet

@@ -47,6 +47,7 @@ enum class Rule : std::uint8_t {
 enum class Severity : std::uint8_t { error, warning };
 
 std::string_view name(Rule rule);
+std::optional<Rule> rule_named(std::string_view text);
 std::string_view name(Severity severity);
 
 struct StageMicrobatch {

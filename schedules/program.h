@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "schedules/capture.h"
 #include "schedules/error.h"
 #include "schedules/layer_node.h"
 #include "schedules/op.h"
@@ -58,6 +59,7 @@ struct Launch {
   Id row = 0;   ///< The first of its `messages`, or its row of `collectives`.
   Id size = 0;  ///< The number of messages.
   bool batched = false;
+  Id also = none;  ///< Row of `kernels`: further buffers that it reads and writes.
 
   Ids messages() const { return ids(row, row + size); }
 };
@@ -69,6 +71,7 @@ struct Collective {
   Id root = none;
   Id tensor = none;
   std::string origin{};
+  std::string call{};  ///< The framework's name for it, with any reduction.
 };
 
 struct Kernel {
@@ -110,24 +113,6 @@ struct BufferUse {
   Id mb = 0;
   std::uint16_t stage = 0;
   Role role = forward_in;
-};
-
-/// Many short strings in one allocation.
-class Strings {
- public:
-  void push_back(std::string_view text) {
-    chars_ += text;
-    ends_.push_back(count(chars_));
-  }
-  std::string_view operator[](Id i) const {
-    const Id begin = i == 0 ? 0 : ends_[i - 1];
-    return std::string_view(chars_).substr(begin, ends_[i] - begin);
-  }
-  bool empty() const { return ends_.empty(); }
-
- private:
-  std::string chars_;
-  std::vector<Id> ends_;
 };
 
 /// What each rank does in one training step, in the order that its host issues it.
@@ -178,6 +163,7 @@ struct Program {
   Strings buffer_names;
   Table<BufferUse> buffer_uses;
   bool from_cells = false;  ///< Made from an order, and so with `buffer_uses`.
+  Capture capture;
 
   /// Rank 0 and each `stride`-th after it.
   auto every(Id stride) const {
@@ -207,6 +193,14 @@ struct Program {
   bool is_input(Id buffer) const { return !inputs.empty() && inputs.contains(buffer_name(buffer)); }
   Id buffer_count() const { return ranks.empty() ? 0 : *ranks.back().buffers.end(); }
   Place place_of(Id step) const { return places.empty() ? Place{} : places[step]; }
+  std::string_view site_of(Id step) const { return step < capture.sites.size() ? capture.sites[step] : ""; }
+  /// Whether the captured code is sure to issue a step, or for `none` every step of every rank.
+  bool is_sure(Id step) const {
+    return capture.doubts.empty() ||
+           (step != none && index_of(step) < capture.doubts[rank_of(step) / fold()]);
+  }
+  /// Whether it is sure to issue nothing on a rank but that rank's steps.
+  bool is_whole(Id rank) const { return capture.doubts.empty() || capture.doubts[rank / fold()] == none; }
 
   /// The forward or the backward (B, I or W) that a step runs, or `none`.
   Id forward_of(Id step) const {

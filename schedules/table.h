@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <limits>
 #include <ranges>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace pipevet {
@@ -42,5 +44,24 @@ Id count(const Rows& rows) {
 using Ids = std::ranges::iota_view<Id, Id>;
 inline Ids ids(Id first, Id last) { return Ids{first, last}; }
 inline Ids ids(Id last) { return ids(0, last); }
+
+/// Many short strings in one allocation.
+class Strings {
+ public:
+  void push_back(std::string_view text) {
+    chars_ += text;
+    ends_.push_back(count(chars_));
+  }
+  std::string_view operator[](Id i) const {
+    const Id begin = i == 0 ? 0 : ends_[i - 1];
+    return std::string_view(chars_).substr(begin, ends_[i] - begin);
+  }
+  Id size() const { return count(ends_); }
+  bool empty() const { return ends_.empty(); }
+
+ private:
+  std::string chars_;
+  std::vector<Id> ends_;
+};
 
 }  // namespace pipevet

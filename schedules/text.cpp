@@ -10,6 +10,26 @@
 
 namespace pipevet {
 
+std::string did_you_mean(std::string_view typed, const std::vector<std::string>& names) {
+  const auto folded = [](std::string_view text) {
+    std::string plain(text);
+    for (char& c : plain) c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    return plain;
+  };
+  const std::string wanted = folded(typed);
+  const std::size_t most = wanted.size() > 4 ? 2 : 1;
+  const auto distance = [&](const std::string& name) { return edit_distance(wanted, folded(name), most); };
+  const auto nearest = std::ranges::min_element(names, {}, distance);
+  const bool is_close =
+      nearest != names.end() && distance(*nearest) <= most && distance(*nearest) < wanted.size();
+  return is_close ? fmt::format("; did you mean {}?", *nearest) : "";
+}
+
+std::string choose_from(std::string_view typed, const std::vector<std::string>& names) {
+  const std::string guess = did_you_mean(typed, names);
+  return guess.empty() ? "; choose " + enumerate(names, "or") : guess;
+}
+
 std::string_view environment(const char* name) {
   const char* value =
       std::getenv(name);  // NOLINT(concurrency-mt-unsafe): it is read before any thread starts.

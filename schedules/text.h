@@ -26,6 +26,11 @@ std::string shell_quoted(std::string_view text);
 /// How many letters must be added, dropped or changed to make one of the other, or any number above `most`.
 std::size_t edit_distance(std::string_view a, std::string_view b, std::size_t most);
 
+/// "; did you mean x?" if one of the names is close to what was typed, and otherwise nothing.
+std::string did_you_mean(std::string_view typed, const std::vector<std::string>& names);
+/// The same, or else "; choose a, b or c".
+std::string choose_from(std::string_view typed, const std::vector<std::string>& names);
+
 /// A variable's value, or nothing.
 std::string_view environment(const char* name);
 

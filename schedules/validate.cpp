@@ -36,6 +36,9 @@ class Validator {
     for (const Id rank : program_.placement) {
       if (rank != none) exists(none, "rank", rank, count(program_.ranks));
     }
+    for (const Finding& note : program_.capture.notes) {
+      if (note.rank != none) exists(none, "rank", note.rank, count(program_.ranks));
+    }
     for (const Communicator& comm : program_.comms) {
       std::vector<Id>& members = members_.emplace_back(comm.members);
       std::ranges::sort(members);

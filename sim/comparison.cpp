@@ -51,10 +51,7 @@ Standing standing_of(const Contender& contender, const Checks& checks, CostTable
 
   const double share = program->stages == 0 ? 1 : static_cast<double>(usual_stages) / program->stages;
   costs.scale_stages(share);
-  Report report = verify(contender.schedule, checks, costs);
-  if (const std::string unused = costs.unused(*program); !unused.empty()) {
-    report.findings.add({Rule::ignored_input, Severity::warning, unused});
-  }
+  const Report report = verify_and_time(contender.schedule, checks, costs);
   observe(report);
   Standing standing{contender.name,        program->file,   report.findings,
                     count(program->ranks), program->stages, program->microbatches};

@@ -74,9 +74,11 @@ std::string step(const Analysis& analysis, Id step) {
       const Launch& launch = program.launches[arg];
       return launch.batched ? batch(analysis, launch) : message(analysis, launch.row);
     }
-    case Op::collective:
-      return fmt::format("{} {} on {}", name(program.collective_of(step).kind), program.request_name(step),
-                         program.comms[program.launches[arg].comm].name);
+    case Op::collective: {
+      const Collective& own = program.collective_of(step);
+      return fmt::format("{} {} on {}", own.call.empty() ? name(own.kind) : own.call,
+                         program.request_name(step), program.comms[program.launches[arg].comm].name);
+    }
     case Op::reduce_grad: return to_string(Action::of(Action::REDUCE_GRAD, arg));
     case Op::unshard: return to_string(Action::of(Action::UNSHARD, arg));
     case Op::reshard: return to_string(Action::of(Action::RESHARD, arg));
@@ -122,6 +124,9 @@ std::string queue(const Program& program, const Queue& queue) {
 }
 
 std::string where(const Program& program, Id step) {
+  if (const std::string_view site = program.site_of(step); !site.empty()) {
+    return std::string(site.substr(site.rfind('/') + 1));
+  }
   const Place place = program.place_of(step);
   const bool is_cell = place.column != 0 && program.from_cells;
   if (is_cell) return locate(program.file.substr(program.file.rfind('/') + 1), place);

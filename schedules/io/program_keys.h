@@ -14,12 +14,12 @@ namespace pipevet::program_keys {
 enum class Key : std::uint8_t {
   op, id, comm, batched, ops, peer, send, recv, stage, mb, in, out, buffer, stream, forward, backward,
   kind, origin, root, name, reads, writes, shape, strides, dtype, node, layer, pass, with, result, guarded,
-  hook, unknown,
+  hook, at, call, unknown,
 };
 inline constexpr auto key_names = std::to_array<std::string_view>({
   "op", "id", "comm", "batched", "ops", "peer", "send", "recv", "stage", "mb", "in", "out", "buffer", "stream",
   "forward", "backward", "kind", "origin", "root", "name", "reads", "writes", "shape", "strides", "dtype",
-  "node", "layer", "pass", "with", "result", "guarded", "hook",
+  "node", "layer", "pass", "with", "result", "guarded", "hook", "at", "call",
 });
 // clang-format on
 
@@ -64,8 +64,9 @@ constexpr Signature signature_of(Op step) {
     case Op::I: return {pass_signature.required, pass_signature.optional | keys(with, result)};
     case Op::W: return {keys(stage, mb), keys(result)};
     case Op::FB: return {keys(forward, backward)};
-    case Op::p2p: return {keys(id, comm, ops), keys(batched)};
-    case Op::collective: return {keys(id, comm, kind), keys(in, out, origin, root) | tensor_keys};
+    case Op::p2p: return {keys(id, comm, ops), keys(batched, reads, writes)};
+    case Op::collective:
+      return {keys(id, comm, kind), keys(in, out, origin, root, call, reads, writes) | tensor_keys};
     case Op::reduce_grad:
     case Op::unshard:
     case Op::reshard: return {keys(stage)};

@@ -13,6 +13,7 @@
 #include "schedules/io/json_text.h"
 #include "schedules/io/name_index.h"
 #include "schedules/io/node_links.h"
+#include "schedules/io/notes.h"
 #include "schedules/io/program_keys.h"
 #include "schedules/limits.h"
 #include "schedules/model/mesh.h"
@@ -28,7 +29,7 @@ using Value = JsonText::Value;
 struct Fields {
   Place place;
   Keys seen = 0;
-  std::string_view op{}, id{}, kind{}, origin{}, name{}, node{}, hook{};
+  std::string_view op{}, id{}, kind{}, origin{}, name{}, node{}, hook{}, at{}, call{};
   Id comm = 0, stream = 0, stage = 0, mb = 0, peer = 0;
   Id in = none, out = none, buffer = none, result = none, root = none;
   Id layer = LayerNode::no_layer;
@@ -45,6 +46,7 @@ class ProgramReader {
     json_.document([&](Value root) { read_header(root); });
     links_.finish();
     validate(program_);
+    program_.capture.derive_doubts(count(program_.ranks));
     apply_mesh();
     return {.program = std::move(program_), .findings = std::move(findings_)};
   }
@@ -100,6 +102,11 @@ class ProgramReader {
       json_.fields(value, key, [&](std::string_view name, Value field) { read_mesh_field(name, field); });
     } else if (key == "inputs") {
       json_.elements(value, key, [&](Value name) { program_.inputs.emplace(json_.string(name, key)); });
+    } else if (key == "notes") {
+      json_.elements(value, key,
+                     [&](Value note) { program_.capture.notes.push_back(read_note(json_, note)); });
+    } else if (key == "runtime") {
+      program_.capture.runtime = json_.string(value, key);
     } else if (key == "source") {
       program_.source = json_.verbatim(value);
     } else {
@@ -164,8 +171,8 @@ class ProgramReader {
     if ((f.seen & keys(Key::op)) == 0) json_.fail(f.place, "the step has no `op`");
     const auto op = op_named(f.op);
     if (!op) json_.fail(f.place, fmt::format("there is no op {}", quote(f.op)));
-    check(f, signature_of(*op), keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass, Key::hook),
-          f.op);
+    check(f, signature_of(*op),
+          keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass, Key::hook, Key::at), f.op);
 
     const auto hook = hook_named(f.hook);
     if (!hook) json_.fail(f.place, fmt::format("there is no hook {}", quote(f.hook)));
@@ -178,6 +185,11 @@ class ProgramReader {
     }
     program_.request_names.push_back(named ? f.id : "");
     program_.places.push_back(f.place);
+    if (is_launch(*op) && reads_.size() + writes_.size() > 0) builder_.also(reads_, writes_);
+    if (!f.at.empty()) {
+      while (program_.capture.sites.size() < step) program_.capture.sites.push_back("");
+      program_.capture.sites.push_back(f.at);
+    }
     if (f.result != none && *op <= Op::W) links_.result(f.result);
     if ((f.seen & keys(Key::with)) != 0 && is_backward(*op)) links_.partner(step, with_);
     if ((f.seen & keys(Key::node)) != 0) {
@@ -198,8 +210,8 @@ class ProgramReader {
       case Op::collective: {
         const auto kind = collective_named(f.kind);
         if (!kind) json_.fail(f.place, fmt::format("there is no collective {}", quote(f.kind)));
-        return builder_.collective(f.comm,
-                                   {*kind, f.in, f.out, f.root, take_tensor(f), std::string(f.origin)});
+        return builder_.collective(
+            f.comm, {*kind, f.in, f.out, f.root, take_tensor(f), std::string(f.origin), std::string(f.call)});
       }
       case Op::kernel: return builder_.kernel(std::string(f.name), reads_, writes_);
       case Op::wait: {
@@ -275,6 +287,8 @@ class ProgramReader {
       case Key::origin: f.origin = json_.string(value, text); break;
       case Key::name: f.name = json_.string(value, text); break;
       case Key::hook: f.hook = json_.string(value, text); break;
+      case Key::at: f.at = json_.string(value, text); break;
+      case Key::call: f.call = json_.string(value, text); break;
       case Key::result: f.result = buffer(value, text); break;
       case Key::node: f.node = json_.string(value, text); break;
       case Key::layer: f.layer = json_.index(value, text); break;

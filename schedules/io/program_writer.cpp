@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "schedules/io/formats.h"
+#include "schedules/io/notes.h"
 
 namespace pipevet {
 namespace {
@@ -62,6 +63,13 @@ class ProgramWriter {
       list(program_.inputs, [&](const std::string& input) { out_.write(json_string(input)); });
       out_.write("]");
     }
+    const Capture& capture = program_.capture;
+    if (!capture.runtime.empty()) out_.print(R"(,"runtime":{})", json_string(capture.runtime));
+    if (!capture.notes.empty()) {
+      out_.write(R"(,"notes":[)");
+      list(capture.notes, [&](const Finding& note) { write_note(note, out_); }, ",\n ");
+      out_.write("]");
+    }
   }
 
   void write_mesh() {
@@ -114,10 +122,14 @@ class ProgramWriter {
       case Op::sync: break;
       case Op::free: out_.print(R"(,"buffer":{})", buffer(step.arg)); break;
     }
+    if (is_launch(step.op) && program_.launch_of(id).also != none) {
+      write_operands(program_.kernels[program_.launch_of(id).also]);
+    }
     if (step.guarded) out_.write(R"(,"guarded":true)");
     if (step.hook != Hook::no) out_.print(R"(,"hook":"{}")", name(step.hook));
     write_node(id);
     if (step.stream != 0) out_.print(R"(,"stream":{})", json_string(program_.streams[step.stream]));
+    if (!program_.site_of(id).empty()) out_.print(R"(,"at":{})", json_string(program_.site_of(id)));
     out_.write("}");
   }
 
@@ -159,12 +171,18 @@ class ProgramWriter {
                buffer(collective.out));
     if (collective.root != none) out_.print(R"(,"root":{})", number(collective.root));
     if (!collective.origin.empty()) out_.print(R"(,"origin":{})", json_string(collective.origin));
+    if (!collective.call.empty()) out_.print(R"(,"call":{})", json_string(collective.call));
     write_tensor(collective.tensor);
   }
 
   void write_kernel(const Kernel& kernel) {
+    out_.print(R"(,"name":{})", json_string(kernel.name));
+    write_operands(kernel);
+  }
+
+  void write_operands(const Kernel& kernel) {
     const auto write_buffer = [&](Id row) { out_.write(buffer(program_.operands[row])); };
-    out_.print(R"(,"name":{},"reads":[)", json_string(kernel.name));
+    out_.write(R"(,"reads":[)");
     list(kernel.reads, write_buffer);
     out_.write(R"(],"writes":[)");
     list(kernel.writes, write_buffer);

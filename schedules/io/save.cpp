@@ -2,13 +2,14 @@
 
 #include "schedules/io/formats.h"
 #include "schedules/lowering/lowering.h"
+#include "schedules/text.h"
 
 namespace pipevet {
 
 bool write_schedule(const Schedule& schedule, std::string_view format, Output& out) {
   if (format != "program" && format != "order-csv" && format != "comms-csv") {
-    throw InvalidInput(
-        fmt::format("there is no format {}; choose program, order-csv or comms-csv", quote(format)));
+    throw InvalidInput(fmt::format("there is no format {}{}", quote(format),
+                                   choose_from(format, {"program", "order-csv", "comms-csv"})));
   }
   if (!schedule.program) return false;
   const Program& program = *schedule.program;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "schedules/limits.h"
+
 namespace pipevet {
 
 Rewriter::Rewriter(const Program& from, Program& to)
@@ -20,6 +22,9 @@ Rewriter::Rewriter(const Program& from, Program& to)
   to.comms = from.comms;
   to.streams = from.streams;
   to.file = from.file;
+  to.capture = {.sites = {}, .runtime = from.capture.runtime, .notes = from.capture.notes, .doubts = {}};
+  // Steps and ranks get other numbers, so a doubt about one becomes a doubt about all.
+  if (!from.capture.doubts.empty()) to.capture.doubts.assign(limits::ranks.most, 0);
 }
 
 void Rewriter::begin_rank(Id rank, Id place) {
@@ -59,6 +64,9 @@ void Rewriter::tag(Id source, const LayerNode& node) {
   mark(node);
   if (!from_.places.empty()) {
     to_.places.resize(to_.steps.size(), source == none ? Place{} : from_.places[source]);
+  }
+  while (!from_.capture.sites.empty() && to_.capture.sites.size() < to_.steps.size()) {
+    to_.capture.sites.push_back(from_.site_of(source));
   }
 }
 

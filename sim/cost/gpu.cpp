@@ -100,8 +100,8 @@ Gpu load_gpu(const std::string& name_or_path) {
   if (const auto source = built_in_gpu(name_or_path)) return read_gpu(*source);
   if (std::error_code absent; std::filesystem::exists(name_or_path, absent))
     return read_gpu(read_source(name_or_path));
-  throw InvalidInput(fmt::format("--gpu takes {}, or a file; there is no {}", enumerate(gpu_names(), "or"),
-                                 quote(name_or_path)));
+  throw InvalidInput(fmt::format("--gpu takes {}, or a file; there is no {}{}", enumerate(gpu_names(), "or"),
+                                 quote(name_or_path), did_you_mean(name_or_path, gpu_names())));
 }
 
 }  // namespace pipevet

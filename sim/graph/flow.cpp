@@ -41,14 +41,14 @@ void Flow::follow_rank(const Program& program, const Matching& matching, const P
     const Op op = program.steps[step].op;
     const auto read = [&](Id buffer, Id part) {
       const Origin origin = contents_[buffer - first];
-      if (op == Op::p2p) carried_[matching.transfer_of[part]] = origin;
+      if (op == Op::p2p && part != none) carried_[matching.transfer_of[part]] = origin;
       if (!is_pass(op) || part == none) return;
       inputs_[part] = origin;
       if (origin.kind == Origin::transfer && readers_[origin.row] == none) readers_[origin.row] = part;
     };
     const auto write = [&](Id buffer, Id part) {
       Origin origin{Origin::work, step};
-      if (op == Op::p2p) origin = {Origin::transfer, matching.transfer_of[part]};
+      if (op == Op::p2p && part != none) origin = {Origin::transfer, matching.transfer_of[part]};
       if (is_pass(op)) origin = {Origin::pass, part};
       contents_[buffer - first] = origin;
     };

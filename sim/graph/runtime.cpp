@@ -20,10 +20,9 @@ Runtime parse_runtime(std::string_view text) {
     } else if (word == "torch-lazy" || word == "torch-eager") {
       (word == "torch-lazy" ? lazy : runtime.eager) = true;
     } else {
-      throw InvalidInput(
-          fmt::format("there is no runtime {}; choose torch-lazy or torch-eager, and add any of "
-                      "blocking, buffered, ordered-launch and cold-start after commas",
-                      quote(word)));
+      std::vector<std::string> names{"torch-lazy", "torch-eager"};
+      for (const Runtime::Modifier& known : modifiers) names.emplace_back(known.name);
+      throw InvalidInput(fmt::format("there is no runtime {}{}", quote(word), choose_from(word, names)));
     }
   }
   if (lazy && runtime.eager) throw InvalidInput("a runtime is torch-lazy or torch-eager, not both");

@@ -44,6 +44,7 @@ std::optional<Conflict> find_conflict(const Program& program, const Meeting& mee
     if (!conflict) conflict = compare(program, meeting, what, states, agree);
   };
   check("kind", [](Call) { return true; }, [](Call a, Call b) { return a.kind == b.kind; });
+  check("call", [](Call a) { return !a.call.empty(); }, [](Call a, Call b) { return a.call == b.call; });
   check(
       "origin", [](Call a) { return !a.origin.empty(); },
       [](Call a, Call b) { return a.origin == b.origin; });
@@ -67,31 +68,70 @@ std::string describe_call(const Analysis& analysis, Id step) {
   return text;
 }
 
+/// The launches of a step's rank on its communicator.
+auto calls_beside(const Program& program, Id step) {
+  return std::ranges::count(program.ranks[program.rank_of(step)].launches, program.launch_of(step).comm,
+                            [&](Id launch) { return program.launches[launch].comm; });
+}
+
+/// Matching by order makes a rank's last call look spare, whichever one is. A call from a backward that
+/// meets one from elsewhere is the likelier.
+Id likely_spare_call(const Analysis& analysis, const Meeting& last, Id absent) {
+  const Program& program = analysis.program;
+  const Id caller = program.rank_of(last.steps.front());
+  for (const Meeting& meeting : analysis.matching.meetings) {
+    if (meeting.comm != last.comm || meeting.index >= last.index) continue;
+    const auto step_of = [&](Id rank) {
+      return *std::ranges::find(meeting.steps, rank, [&](Id step) { return program.rank_of(step); });
+    };
+    const auto has_origin = [&](Id rank) { return !program.collective_of(step_of(rank)).origin.empty(); };
+    if (has_origin(caller) && !has_origin(absent)) return step_of(caller);
+  }
+  return last.steps.front();
+}
+
+void report_absence(const Analysis& analysis, const Meeting& meeting, Findings& findings) {
+  const Program& program = analysis.program;
+  const Id absent = first_absent(program, meeting.comm, meeting.steps);
+  const Id last = meeting.steps.front();
+  const Id spare = program.capture.sites.empty() ? last : likely_spare_call(analysis, meeting, absent);
+  const bool sure = program.is_sure(last) && program.is_whole(absent);
+  findings.error_if(sure, Rule::collective_mismatch, program, spare, [&](Finding& f) {
+    f.message = fmt::format("rank {} {} {}, which rank {} never calls", f.rank,
+                            spare == last ? "blocks in" : "issues", describe::step(analysis, spare), absent);
+    f.details = {describe_call(analysis, spare),
+                 fmt::format("rank {} issues {} on {}", absent, plural(meeting.index, "collective"),
+                             program.comms[meeting.comm].name)};
+    if (spare != last) {
+      f.details.push_back(fmt::format("It meets a later call there, and rank {} then blocks in {}.", f.rank,
+                                      describe::cite(analysis, last)));
+    }
+    f.hint = "every member must make the call, even one that has no data for it";
+  });
+}
+
 /// Returns whether the meeting is sound.
 bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& findings) {
   const Program& program = analysis.program;
   const std::string& comm = program.comms[meeting.comm].name;
   if (const auto conflict = find_conflict(program, meeting)) {
-    findings.error(Rule::collective_mismatch, program, conflict->second, [&](Finding& f) {
-      f.message =
-          fmt::format("ranks {} and {} differ in the {} of collective {} on {}",
-                      program.rank_of(conflict->first), f.rank, conflict->what, meeting.index + 1, comm);
+    const bool sure = program.is_sure(conflict->first) && program.is_sure(conflict->second);
+    // In captured code, the rank with more calls is the likelier to hold the one at fault.
+    const bool blames_first = !program.capture.sites.empty() && calls_beside(program, conflict->first) >
+                                                                    calls_beside(program, conflict->second);
+    const Id blamed = blames_first ? conflict->first : conflict->second;
+    findings.error_if(sure, Rule::collective_mismatch, program, blamed, [&](Finding& f) {
+      f.message = fmt::format("ranks {} and {} differ in the {} of collective {} on {}",
+                              program.rank_of(conflict->first), program.rank_of(conflict->second),
+                              conflict->what, meeting.index + 1, comm);
       f.details = {describe_call(analysis, conflict->first), describe_call(analysis, conflict->second),
                    "NCCL pairs them by order alone, so this hangs or mixes unrelated data."};
       f.hint = "make every member issue the same collectives in the same order";
     });
     return false;
   }
-  if (meeting.complete) return true;
-  findings.error(Rule::collective_mismatch, program, meeting.steps.front(), [&](Finding& f) {
-    const Id absent = first_absent(program, meeting.comm, meeting.steps);
-    f.message = fmt::format("rank {} blocks in {}, which rank {} never calls", f.rank,
-                            describe::step(analysis, meeting.steps.front()), absent);
-    f.details = {describe_call(analysis, meeting.steps.front()),
-                 fmt::format("rank {} issues {} on {}", absent, plural(meeting.index, "collective"), comm)};
-    f.hint = "every member must make the call, even one that has no data for it";
-  });
-  return false;
+  if (!meeting.complete) report_absence(analysis, meeting, findings);
+  return meeting.complete;
 }
 
 }  // namespace

@@ -173,7 +173,9 @@ void check_cycles(const Analysis& analysis, Findings& findings) {
   }
   std::ranges::sort(reached, {}, [](const std::vector<Hold>& holds) { return holds.front().blocker; });
   for (const std::vector<Hold>& holds : reached) {
-    findings.error(Rule::deadlock, analysis.program, holds.front().blocker, [&](Finding& f) {
+    const bool sure =
+        std::ranges::all_of(holds, [&](const Hold& hold) { return analysis.program.is_sure(hold.held); });
+    findings.error_if(sure, Rule::deadlock, analysis.program, holds.front().blocker, [&](Finding& f) {
       explain(analysis, holds, f);
       if (later == 0) return;
       f.details.push_back(
@@ -189,7 +191,7 @@ void check_creation(const Analysis& analysis, const Handshake& handshake, Findin
   const auto batch =
       std::ranges::find(handshake.steps, Op::p2p, [&](Id step) { return program.steps[step].op; });
   if (handshake.complete || batch == handshake.steps.end()) return;
-  findings.error(Rule::deadlock, program, *batch, [&](Finding& f) {
+  findings.error_if(program.is_sure(none), Rule::deadlock, program, *batch, [&](Finding& f) {
     const std::string& comm = program.comms[handshake.comm].name;
     f.message = fmt::format("rank {} blocks in {} to create communicator {}, which rank {} never uses",
                             f.rank, describe::step(analysis, *batch), comm,

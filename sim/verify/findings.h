@@ -29,7 +29,18 @@ class Findings {
   /// Reports a fault at a step, or at `none`. `write` fills in the words, if the finding is kept.
   template <class Write>
   void error(Rule rule, const Program& program, Id step, Write write) {
-    report({Severity::error, rule}, program, step, write);
+    error_if(program.is_sure(step), rule, program, step, write);
+  }
+  /// The same for a fault that rests on more than its own step. One that a capture is not `sure` of is a
+  /// warning, or after an exception its mere consequence.
+  template <class Write>
+  void error_if(bool sure, Rule rule, const Program& program, Id step, Write write) {
+    if (sure) return report({Severity::error, rule}, program, step, write);
+    if (program.capture.has_raised()) return;
+    report({Severity::warning, rule}, program, step, [&](Finding& f) {
+      write(f);
+      f.details.emplace_back("This may come from what the capture could not follow.");
+    });
   }
   template <class Write>
   void warning(Rule rule, const Program& program, Id step, Write write) {
@@ -59,6 +70,7 @@ class Findings {
     if (step != none) {
       finding.step = program.index_of(step);
       finding.place = program.place_of(step);
+      move_to(finding, program.site_of(step));
     }
     write(finding);
     kept_.push_back(std::move(finding));

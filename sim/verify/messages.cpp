@@ -50,8 +50,9 @@ void report_unmatched(const Analysis& analysis, const Channel& channel, Findings
   const Transfer& left =
       analysis.matching.transfers[channel.first + std::min(channel.sends, channel.receives)];
   const Id step = send ? left.from : left.to;
-  findings.error(Rule::unmatched_p2p, program, step, [&](Finding& f) {
-    const Id peer = send ? channel.to : channel.from;
+  const Id peer = send ? channel.to : channel.from;
+  const bool sure = program.is_sure(step) && program.is_whole(peer);
+  findings.error_if(sure, Rule::unmatched_p2p, program, step, [&](Finding& f) {
     const std::string_view lacking = send ? "receive" : "send";
     f.message =
         fmt::format("{} on rank {} meets no {} on rank {}, so it never ends",
@@ -101,7 +102,8 @@ void check_partners(const Analysis& analysis, const Transfer& transfer, Findings
   const bool shapes_agree = !a.shape || !b.shape || a.shape == b.shape;
   const bool both_dense = density(a) == Density::dense && density(b) == Density::dense;
   if (shapes_agree && dtypes_agree(a, b) && (!both_dense || strides_agree(a, b))) return;
-  findings.error(Rule::message_mismatch, program, transfer.to, [&](Finding& f) {
+  const bool sure = program.is_sure(transfer.from) && program.is_sure(transfer.to);
+  findings.error_if(sure, Rule::message_mismatch, program, transfer.to, [&](Finding& f) {
     const Id sender = program.rank_of(transfer.from);
     f.message =
         fmt::format("rank {} sends {}, and rank {} expects {}", sender, to_string(a), f.rank, to_string(b));

@@ -38,8 +38,9 @@ void check_missing(const Analysis& analysis, Id stage, Id replica, Findings& fin
     // Point at what there is of this microbatch.
     const PassIndex::Entry& entry = analysis.passes.at(stage, first, replica);
     const Id present = entry.backward != none ? entry.backward : std::min(entry.forward, entry.weight);
-    findings.error(
-        Rule::missing_pass, program, present == none ? none : program.passes[present].step, [&](Finding& f) {
+    findings.error_if(
+        program.is_sure(none), Rule::missing_pass, program,
+        present == none ? none : program.passes[present].step, [&](Finding& f) {
           const std::string which = first == mb ? fmt::format("microbatch {}", mb)
                                                 : fmt::format("microbatches {} to {}", first, mb);
           f.message = fmt::format("stage {} never runs the {} of {}", stage, in_words(*kind), which);

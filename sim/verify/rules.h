@@ -10,6 +10,7 @@ namespace pipevet {
 /// missing-pass and duplicate-pass, and passes that contradict the program's header.
 void check_pass_counts(const Analysis& analysis, Findings& findings);
 /// unmatched-p2p and message-mismatch.
+void report_notes(const Program& program, Findings& findings);
 void check_messages(const Analysis& analysis, Findings& findings);
 /// collective-mismatch.
 void check_collectives(const Analysis& analysis, Findings& findings);

@@ -1,5 +1,6 @@
 #include "sim/verify/verify.h"
 
+#include "sim/cost/cost_table.h"
 #include "sim/verify/rules.h"
 
 namespace pipevet {
@@ -10,6 +11,7 @@ void apply_rules(const Analysis& analysis, Findings& findings) {
   const std::uint64_t errors_before = findings.total(Severity::error);
   const bool reduces = program.has(Op::reduce_grad);
 
+  report_notes(program, findings);
   check_pass_counts(analysis, findings);
   LocalOrder order(program, analysis.matching);
   for (const Id rank : program.written_ranks()) {
@@ -26,7 +28,7 @@ void apply_rules(const Analysis& analysis, Findings& findings) {
   check_collectives(analysis, findings);
   check_tensors(analysis, findings);
   check_deadlocks(analysis, findings);
-  check_other_runtimes(analysis, findings);
+  if (program.is_sure(none)) check_other_runtimes(analysis, findings);
 }
 
 }  // namespace
@@ -53,6 +55,13 @@ Report verify_case(const Schedule& schedule, const Checks& checks, const Costs& 
 Report verify(const Schedule& schedule, const Checks& checks, const Costs& costs) {
   Report report = verify_case(schedule, checks, costs);
   warn_of_unmet_premises(checks.assertions, report.premises, report.findings);
+  return report;
+}
+
+Report verify_and_time(const Schedule& schedule, const Checks& checks, const CostTable& costs) {
+  Report report = verify(schedule, checks, costs);
+  const std::string unused = schedule.program ? costs.unused(*schedule.program) : "";
+  if (!unused.empty()) report.findings.add({Rule::ignored_input, Severity::warning, unused});
   return report;
 }
 

@@ -9,6 +9,8 @@
 
 namespace pipevet {
 
+class CostTable;
+
 /// What to hold a schedule against, beside the rules that always apply.
 struct Checks {
   Runtime runtime{};
@@ -27,6 +29,9 @@ struct Report {
 /// Applies every rule. The run that shows whether the program ends is timed by `costs`, so one run
 /// serves the simulator too. The schedule must outlive the report.
 Report verify(const Schedule& schedule, const Checks& checks = {}, const Costs& costs = {});
+
+/// The same, with a warning of any costs that do not apply.
+Report verify_and_time(const Schedule& schedule, const Checks& checks, const CostTable& costs);
 
 /// The same without the warnings of premises that never held, for one case among many.
 Report verify_case(const Schedule& schedule, const Checks& checks, const Costs& costs = {});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "sim/forecast.h"
 #include "tools/cli/options.h"
 
 /// Each prints its answer and returns the verdict, or throws InvalidInput.
@@ -15,8 +14,6 @@ Verdict compare(const Options& options);
 Verdict plan_job(const Options& options);
 Verdict list(const Options& options);
 
-/// `check` and `sim` of a job on a GPU.
-Verdict forecast_job(const Options& options, const Subject& subject, bool draws);
 /// `compare` of jobs, and of traces.
 Verdict compare_jobs(const Options& options, const std::vector<Source>& sources);
 Verdict compare_traces(const Options& options, std::vector<Source> sources);

@@ -8,22 +8,19 @@ namespace pipevet::cli {
 Verdict export_schedule(const Options& options) {
   const std::string path = options.output.empty() ? "-" : options.output;
   options.protect_input(path);
-  const Checks checks = options.checks();
-  const Subject subject = options.load();
-  const Schedule& schedule = subject.schedule;
-  const Report report = verify(schedule, checks);
+  const Examination examination(options, std::make_shared<Subject>(options.load()), Examination::verdict);
+  const Report& report = examination.report;
 
   // With --json, standard output is one object, so the text goes inside it.
   const bool embedded = options.json && path == "-";
   Output out = embedded ? Output() : Output(path);
-  const bool written = write_schedule(schedule, options.format, out);
+  const bool written = write_schedule(examination.subject->schedule, options.format, out);
   if (written) out.commit();
 
   if (options.json) {
-    print(report_json(subject, report, std::nullopt,
-                      embedded && written ? std::optional(out.text()) : std::nullopt));
+    print(examination_json(examination, embedded && written ? std::optional(out.text()) : std::nullopt));
   } else if (!report.findings.listed().empty()) {
-    note(report_text(subject, report, checks, screen_of(stderr)));
+    note(examination_text(examination, screen_of(stderr)));
   }
   if (!written) note("nothing was written, because there is no such program\n");
   return report.verdict();

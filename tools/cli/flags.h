@@ -1,12 +1,13 @@
 #pragma once
 
-#include <span>
+#include "tools/cli/options.h"
 
-#include "sim/verify/findings.h"
-
+/// Each takes the words after the program's name, and throws InvalidInput.
 namespace pipevet::cli {
 
-/// Reads the command line, and carries out its command or prints its help. Throws InvalidInput.
-Verdict dispatch(std::span<char*> arguments);
+Options read_options(const std::vector<std::string>& words);
+
+/// Carries out the command, or prints its help.
+Verdict dispatch(const std::vector<std::string>& words);
 
 }  // namespace pipevet::cli

@@ -58,21 +58,16 @@ Json job_json(const LoadedJob& loaded) {
   return json;
 }
 
-std::string forecast_json(const Subject& subject, const Forecast& forecast,
-                          const std::optional<Summary>& summary) {
-  Json json = report_object(subject, forecast.report, {}, {});
-  if (!subject.job || !forecast.prediction) return dump(json);
-  add_prediction(json, forecast.prediction);
-  add_bands(json, *subject.job);
-  add_measured(json, subject.job->measured);
-  if (!summary) return dump(json);
-  add_summary(json, *summary);
+void add_forecast(Json& json, const LoadedJob& loaded, const Prediction& prediction) {
+  add_prediction(json, prediction);
+  add_bands(json, loaded);
+  add_measured(json, loaded.measured);
+  if (!json.contains("ranks")) return;
   for (Json& rank : json["ranks"]) {
-    const Memory& peak = forecast.prediction->peaks[rank["rank"].get<Id>() / subject.job->job.mesh.width()];
+    const Memory& peak = prediction.peaks[rank["rank"].get<Id>() / loaded.job.mesh.width()];
     rank["peak_gib"] = peak.total() / gib;
     for (const auto& [kind, bytes] : peak.by_kind()) rank["memory_gib"][std::string(kind)] = bytes / gib;
   }
-  return dump(json);
 }
 
 std::string job_comparison_json(const JobComparison& comparison) {

@@ -185,7 +185,8 @@ std::string job_comparison_text(const JobComparison& comparison, const Screen& s
          band_text(all.gpu.value_or(Gpu())) + "\n";
 }
 
-std::string plans_text(const Planning& planning, const Gpu& gpu, const Screen& screen) {
+std::string plans_text(const Planning& planning, const Screen& screen) {
+  const Gpu gpu = planning.loaded.gpu.value_or(Gpu());
   const std::vector<plan::Plan>& plans = planning.result.plans;
   std::string text =
       labelled("job", model_text(planning.loaded), screen) + omissions_text(planning.loaded, screen) + "\n";

@@ -16,6 +16,6 @@ std::string ranks_text(const Job& job, const Summary& summary, const Prediction&
 std::string prediction_text(const LoadedJob& loaded, const Gpu& gpu, const Prediction& prediction,
                             const Screen& screen);
 std::string job_comparison_text(const JobComparison& comparison, const Screen& screen);
-std::string plans_text(const Planning& planning, const Gpu& gpu, const Screen& screen);
+std::string plans_text(const Planning& planning, const Screen& screen);
 
 }  // namespace pipevet::cli

@@ -52,4 +52,7 @@ struct Planning {
   std::vector<std::string> replaced{};  ///< For one that has: those that a plan's flags replace.
 };
 
+/// What the flags of `plan` ask for. Throws InvalidInput.
+Planning planning_of(const Options& options);
+
 }  // namespace pipevet::cli

@@ -63,6 +63,14 @@ Json communication_json(const Communication& time) {
   return {{"hidden", time.hidden}, {"exposed", time.exposed}};
 }
 
+Json report_object(const Subject& subject, const Report& report) {
+  Json json = answer(report.verdict(), report.findings);
+  json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
+  if (subject.job) json["job"] = job_json(*subject.job);
+  if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
+  return json;
+}
+
 void add_execution(Json& json, const Execution& execution) {
   if (const auto& comparison = execution.outcome.comparison) {
     json["loss"] = comparison->loss;
@@ -123,21 +131,6 @@ void add_summary(Json& json, const Summary& summary) {
   }
 }
 
-Json report_object(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                   const std::optional<std::string>& output) {
-  Json json = answer(report.verdict(), report.findings);
-  json["steps"] = subject.schedule.program ? subject.schedule.program->total_steps() : 0;
-  if (subject.job) json["job"] = job_json(*subject.job);
-  if (!subject.blocks.empty() && report.verdict() == Verdict::ok) add_coverage(json, subject.blocks);
-  if (summary) {
-    add_summary(json, *summary);
-    Json& path = json["critical_path"] = Json::array();
-    for (const Id node : summary->critical_path) path.push_back(critical_json(*report.analysis, node));
-  }
-  if (output) json["output"] = *output;
-  return json;
-}
-
 void add_findings_of(Json& json, const Findings& findings, const char* key, const std::string& owner) {
   const Json own = answer(findings.verdict(), findings);
   for (const char* list : {"findings", "omitted"}) {
@@ -148,19 +141,30 @@ void add_findings_of(Json& json, const Findings& findings, const char* key, cons
   }
 }
 
-std::string report_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                        const std::optional<std::string>& output, const Execution* execution) {
-  Json json = report_object(subject, report, summary, output);
-  if (execution != nullptr) add_execution(json, *execution);
+std::string examination_json(const Examination& examination, const std::optional<std::string>& output) {
+  const Subject& subject = *examination.subject;
+  const std::optional<Summary>& summary = examination.summary;
+  Json json = report_object(subject, examination.report);
+  if (summary) add_summary(json, *summary);
+  if (subject.job && examination.prediction) {
+    add_forecast(json, *subject.job, *examination.prediction);
+  } else if (summary) {
+    Json& path = json["critical_path"] = Json::array();
+    for (const Id node : summary->critical_path)
+      path.push_back(critical_json(*examination.report.analysis, node));
+  }
+  if (output) json["output"] = *output;
+  if (const auto& found = examination.found) {
+    json["placement"] = name(found->placement);
+    json["lower_bound"] = found->bound;
+    json["optimal"] = summary && search::meets(summary->makespan, found->bound);
+  }
   return dump(json);
 }
 
-std::string search_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                        const search::Result& result, const std::optional<std::string>& output) {
-  Json json = report_object(subject, report, summary, output);
-  json["placement"] = name(result.placement);
-  json["lower_bound"] = result.bound;
-  json["optimal"] = summary && search::meets(summary->makespan, result.bound);
+std::string execution_json(const Subject& subject, const Report& report, const Execution* execution) {
+  Json json = report_object(subject, report);
+  if (execution != nullptr) add_execution(json, *execution);
   return dump(json);
 }
 

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "sim/comparison.h"
-#include "sim/search/search.h"
-#include "sim/summary.h"
+#include "tools/cli/examination.h"
 #include "tools/cli/jobs.h"
 
 /// The answers of `--json`, each one object on one line. Its keys are a promise: see docs/commands.md.
@@ -13,14 +12,11 @@ namespace pipevet::cli {
 
 struct Execution;
 
-std::string report_json(const Subject& subject, const Report& report,
-                        const std::optional<Summary>& summary = {},
-                        const std::optional<std::string>& output = {}, const Execution* execution = nullptr);
-std::string search_json(const Subject& subject, const Report& report, const std::optional<Summary>& summary,
-                        const search::Result& result, const std::optional<std::string>& output);
+/// `output` is text that has no file to go to.
+std::string examination_json(const Examination& examination, const std::optional<std::string>& output = {});
+/// Null if nothing was run.
+std::string execution_json(const Subject& subject, const Report& report, const Execution* execution);
 std::string comparison_json(const Comparison& comparison);
-std::string forecast_json(const Subject& subject, const Forecast& forecast,
-                          const std::optional<Summary>& summary);
 std::string job_comparison_json(const JobComparison& comparison);
 std::string plans_json(const Planning& planning);
 std::string families_json();

@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const std::span arguments(argv, static_cast<std::size_t>(argc));
   try {
-    return static_cast<int>(pipevet::cli::dispatch(arguments));
+    return static_cast<int>(pipevet::cli::dispatch({arguments.begin() + 1, arguments.end()}));
   } catch (const InvalidInput& error) {
     return static_cast<int>(pipevet::cli::refuse(error, arguments));
   } catch (const std::bad_alloc&) {

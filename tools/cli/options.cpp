@@ -148,18 +148,27 @@ Subject Options::load(Source source, bool takes_block) const {
   if (is_job(*this, source)) return job_subject(*this, JobInput(*this, source));
   if (tensor::is_block(source.text)) {
     if (takes_block) return lone_block(*this, source);
-    throw InvalidInput("a block has no schedule of its own; name one, and give this as --block", source.file);
+    throw InvalidInput(std::string(block_needs_schedule), source.file);
   }
   return blocks.empty() ? Subject{schedule_of(*this, std::move(source))}
                         : with_blocks(*this, std::move(source));
 }
 
 Checks Options::checks() const {
-  Checks checks{.runtime = parse_runtime(runtime)};
+  Checks checks{.runtime = runtime.empty() ? Runtime() : parse_runtime(runtime)};
   for (const std::string& text : assertions) {
     checks.assertions.push_back(parse_expression(text, !blocks.empty()));
   }
   return checks;
+}
+
+Checks Options::checks(const Subject& subject) const {
+  Checks all = checks();
+  const std::optional<Program>& program = subject.schedule.program;
+  if (runtime.empty() && program && !program->capture.runtime.empty()) {
+    all.runtime = parse_runtime(program->capture.runtime);
+  }
+  return all;
 }
 
 std::string Options::cost_text() const {
@@ -177,17 +186,8 @@ std::string Options::cost_text() const {
   return fmt::to_string(fmt::join(entries, ","));
 }
 
-CostTable Options::costs_for(Schedule& target, const Program& program) const {
-  CostTable table(cost_text(), program.stages);
-  if (const std::string unused = table.unused(program); !unused.empty()) {
-    target.findings.push_back({Rule::ignored_input, Severity::warning, unused});
-  }
-  return table;
-}
-
-Report Options::verify_and_time(Schedule& target, const Checks& against) const {
-  return target.program ? verify(target, against, costs_for(target, *target.program))
-                        : verify(target, against);
+CostTable Options::costs_for(const Schedule& target) const {
+  return target.program ? CostTable(cost_text(), target.program->stages) : CostTable("", 0);
 }
 
 void Options::protect_input(const std::string& path) const {

@@ -30,6 +30,9 @@ struct Subject {
   std::optional<LoadedJob> job{};
 };
 
+inline constexpr std::string_view block_needs_schedule =
+    "a block has no schedule of its own; name one, and give this as --block";
+
 /// The flags of `run` alone.
 struct RunOptions {
   std::string backend = "cpu";
@@ -88,7 +91,7 @@ struct Options {
   std::string lowering = "torch";
   JobOptions job;
   // What to hold it against.
-  std::string runtime = "torch-lazy";
+  std::string runtime;
   std::vector<std::string> assertions;
   std::vector<std::string> costs;  ///< Lists, or files of them.
   RunOptions run;
@@ -113,12 +116,11 @@ struct Options {
   Source source() const { return file.empty() ? Source{} : read_source(file); }
   Subject load(Source source, bool takes_block = false) const;
   Checks checks() const;
+  /// A captured program knows the runtime that its code asks for.
+  Checks checks(const Subject& subject) const;
   Lowering chosen_lowering() const { return lowering == "ideal" ? Lowering::ideal : Lowering::torch; }
   std::string cost_text() const;
-  /// Warns in the schedule of any that do not apply.
-  CostTable costs_for(Schedule& target, const Program& program) const;
-  /// Under those costs.
-  Report verify_and_time(Schedule& target, const Checks& against) const;
+  CostTable costs_for(const Schedule& target) const;
   bool draws() const { return !html.empty() || !svg.empty(); }
   /// Refuses an output path that is the input file.
   void protect_input(const std::string& path) const;

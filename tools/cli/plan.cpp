@@ -48,7 +48,7 @@ Finding no_plan(const plan::Rejections& rejections, const Job& job, const Gpu& g
 
 }  // namespace
 
-Verdict plan_job(const Options& options) {
+Planning planning_of(const Options& options) {
   const JobInput input(options, options.source());
   const Gpu gpu = input.gpu.value_or(Gpu());
   const Arguments arguments = input.arguments();
@@ -73,7 +73,12 @@ Verdict plan_job(const Options& options) {
                              fmt::format("its own layout is not timed: {}", error.what())});
     }
   }
-  print(options.json ? plans_json(planning) : plans_text(planning, gpu, screen_of(stdout)));
+  return planning;
+}
+
+Verdict plan_job(const Options& options) {
+  const Planning planning = planning_of(options);
+  print(options.json ? plans_json(planning) : plans_text(planning, screen_of(stdout)));
   return planning.findings.verdict();
 }
 

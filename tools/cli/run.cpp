@@ -93,7 +93,7 @@ void draw_run(const Options& options, const Analysis& measured, const Analysis* 
 
 void answer(const Options& options, const Subject& subject, const Report& report, const Checks& checks,
             const Execution* execution) {
-  if (options.json) return print(report_json(subject, report, {}, {}, execution));
+  if (options.json) return print(execution_json(subject, report, execution));
   print((execution == nullptr ? "" : execution_text(*execution)) +
         report_text(subject, report, checks, screen_of(stdout)));
 }
@@ -101,15 +101,16 @@ void answer(const Options& options, const Subject& subject, const Report& report
 }  // namespace
 
 Verdict run(const Options& options) {
-  const Checks checks = options.checks();
+  const auto loaded = std::make_shared<Subject>(options.load());
+  const Subject& subject = *loaded;
+  Schedule& schedule = loaded->schedule;
+  const Checks checks = options.checks(subject);
   exec::Settings settings = settings_of(options.run, checks.runtime);
-  Subject subject = options.load();
-  Schedule& schedule = subject.schedule;
   std::optional<CostTable> costs;
   if (schedule.program && replays(options, schedule, *schedule.program)) {
-    settings.replay = &costs.emplace(options.costs_for(schedule, *schedule.program));
+    settings.replay = &costs.emplace(options.costs_for(schedule));
   }
-  Report report = verify(schedule, checks);
+  Report report = costs ? verify_and_time(schedule, checks, *costs) : verify(schedule, checks);
 
   // Only the leader answers. A launcher ends all ranks when one fails, so the others do not.
   const bool follows =
@@ -119,7 +120,7 @@ Verdict run(const Options& options) {
     if (options.draws()) {
       Options drawing = options;
       drawing.trace.clear();
-      save_views(drawing, subject, options.verify_and_time(schedule, checks));
+      save_views({drawing, loaded, Examination::verdict});
     }
     answer(options, subject, report, checks, nullptr);
     note(report.analysis ? "nothing was run; --force runs it anyway\n" : "there is no program to run\n");

@@ -10,6 +10,7 @@
 #include "schedules/text.h"
 #include "tools/cli/job_text.h"
 #include "tools/cli/run.h"
+#include "tools/cli/tables.h"
 
 namespace pipevet::cli {
 namespace {
@@ -110,6 +111,28 @@ std::string critical_text(const Analysis& analysis, const Summary& summary) {
                      *top, top - by_rank.begin(), communication);
 }
 
+/// The timeline and its figures.
+std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen) {
+  if (!report.analysis) return {};
+  const Analysis& analysis = *report.analysis;
+  const std::string picture = draw_timeline(analysis, screen);
+  if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
+  return fmt::format("{}\n{}\n{}\n{}\n", picture, rank_table(analysis.program, *summary),
+                     styled(headline(*summary), "1", screen), critical_text(analysis, *summary));
+}
+
+std::string forecast_text(const Examination& examination, const LoadedJob& loaded,
+                          const Prediction& prediction, const Screen& screen) {
+  std::string text;
+  if (const std::optional<Summary>& summary = examination.summary) {
+    // With more passes than columns, the picture would be noise.
+    const bool legible = 2 * loaded.job.vp() * loaded.job.microbatches() <= screen.width;
+    if (legible) text += draw_timeline(*examination.report.analysis, screen) + "\n";
+    text += ranks_text(loaded.job, *summary, prediction) + "\n";
+  }
+  return text + prediction_text(loaded, loaded.gpu.value_or(Gpu()), prediction, screen);
+}
+
 }  // namespace
 
 std::string styled(std::string_view text, std::string_view style, const Screen& screen) {
@@ -193,13 +216,16 @@ std::string report_text(const Subject& subject, const Report& report, const Chec
                             program.ideal ? "passes only" : "runtime " + to_string(checks.runtime));
 }
 
-std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen) {
-  if (!report.analysis) return {};
-  const Analysis& analysis = *report.analysis;
-  const std::string picture = draw_timeline(analysis, screen);
-  if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
-  return fmt::format("{}\n{}\n{}\n{}\n", picture, rank_table(analysis.program, *summary),
-                     styled(headline(*summary), "1", screen), critical_text(analysis, *summary));
+std::string examination_text(const Examination& examination, const Screen& screen) {
+  const Subject& subject = *examination.subject;
+  std::string text;
+  if (subject.job && examination.prediction) {
+    text = forecast_text(examination, *subject.job, *examination.prediction, screen);
+  } else if (examination.aim == Examination::timing) {
+    text = run_text(examination.report, examination.summary, screen);
+  }
+  if (examination.found) text += search_text(*examination.found, examination.summary, screen);
+  return text + report_text(subject, examination.report, examination.checks, screen);
 }
 
 std::string execution_text(const Execution& execution) {

@@ -4,8 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sim/summary.h"
-#include "tools/cli/options.h"
+#include "tools/cli/examination.h"
 #include "traces/terminal.h"
 
 /// The answers as people read them.
@@ -29,8 +28,7 @@ std::string printable(std::string text);
 std::string findings_text(const Findings& findings, const std::string& file, const Screen& screen);
 std::string report_text(const Subject& subject, const Report& report, const Checks& checks,
                         const Screen& screen);
-/// The timeline and its figures.
-std::string run_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen);
+std::string examination_text(const Examination& examination, const Screen& screen);
 /// The figures of a run.
 std::string execution_text(const Execution& execution);
 std::string sweep_text(const SweepReport& report, const std::string& command, const Checks& checks,

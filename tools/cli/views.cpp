@@ -78,24 +78,31 @@ void save_trace(const Options& options, const Analysis& analysis, const JobCosts
   note(fmt::format("wrote {}; open it at https://ui.perfetto.dev\n", options.trace));
 }
 
-void save_views(const Options& options, const Subject& subject, const Report& report, const JobCosts* costs) {
-  if (report.analysis) {
-    save_trace(options, *report.analysis, costs);
-  } else if (!options.trace.empty()) {
-    note("no trace was written, because there is no program to run\n");
-  }
-  if (!options.draws()) return;
-  Page page = page_of(options, report.verdict());
+Page page_of(const Examination& examination) {
+  const Subject& subject = *examination.subject;
+  const Report& report = examination.report;
+  Page page = page_of(examination.options, report.verdict());
+  page.facts.back().second = to_string(examination.checks.runtime);
   JobMemory memory;
   if (subject.job && subject.job->gpu) {
     add_facts(*subject.job, page);
-    memory = {costs, subject.job->gpu->memory_gib};
+    memory = {examination.costs.get(), subject.job->gpu->memory_gib};
   } else if (report.analysis) {
-    page.facts.emplace_back("Costs", CostTable(options.cost_text(), report.analysis->program.stages)
-                                         .describe({&report.analysis->program}));
+    page.facts.emplace_back(
+        "Costs", examination.options.costs_for(subject.schedule).describe({&report.analysis->program}));
   }
   page.pictures.push_back(picture_of("", report.analysis.get(), report.findings, memory));
-  save_page(options, page);
+  return page;
+}
+
+void save_views(const Examination& examination) {
+  const Options& options = examination.options;
+  if (examination.report.analysis) {
+    save_trace(options, *examination.report.analysis, examination.costs.get());
+  } else if (!options.trace.empty()) {
+    note("no trace was written, because there is no program to run\n");
+  }
+  if (options.draws()) save_page(options, page_of(examination));
 }
 
 }  // namespace pipevet::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/cli/options.h"
+#include "tools/cli/examination.h"
 #include "traces/picture.h"
 
 /// The files of --trace, --html and --svg.
@@ -15,9 +15,9 @@ Page page_of(const Options& options, Verdict verdict);
 void add_facts(const LoadedJob& loaded, Page& page);
 void save_page(const Options& options, const Page& page);
 
-/// Saves all that is asked for, of one subject under the costs of the command line, or of its job.
-void save_views(const Options& options, const Subject& subject, const Report& report,
-                const JobCosts* costs = nullptr);
+Page page_of(const Examination& examination);
+/// Saves all that its options ask for.
+void save_views(const Examination& examination);
 void save_trace(const Options& options, const Analysis& analysis, const JobCosts* costs = nullptr);
 
 }  // namespace pipevet::cli

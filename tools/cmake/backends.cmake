@@ -8,6 +8,7 @@ function(pipevet_add_module name)
   target_link_libraries(pipevet-${name} PUBLIC ${ARGN} Threads::Threads)
   pipevet_unite_by_folder(pipevet-${name})
   add_dependencies(pipevet pipevet-${name})
+  set(backend_modules ${backend_modules} pipevet-${name} PARENT_SCOPE)
 endfunction()
 
 set(MPI_CXX_SKIP_MPICXX ON)
@@ -35,6 +36,7 @@ enable_language(CUDA)
 
 add_library(pipevet-kernels SHARED exec/nccl/kernels.cu)
 target_include_directories(pipevet-kernels PRIVATE ${PROJECT_SOURCE_DIR})
+list(APPEND backend_modules pipevet-kernels)
 pipevet_add_module(nccl pipevet-kernels CUDA::cudart CUDA::cublas ${NCCL_LIBRARY})
 target_include_directories(pipevet-nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
 

@@ -55,7 +55,7 @@ configure() {
 need_python() {
   local venv=build/venv/$1 wanted=tools/requirements/$1.txt
   cmp -s "$wanted" "$venv/installed.txt" && return
-  need_packages python3 python3-venv
+  need_packages python3 python3-dev python3-venv
   say "Installing $wanted into $venv"
   python3 -m venv --clear "$venv"
   "$venv/bin/pip" install --quiet --requirement "$wanted" >&2

@@ -1,4 +1,4 @@
-// `check`, `sim` and `compare`, for jobs on a GPU.
+// `compare`, for jobs on a GPU.
 
 #include <fmt/core.h>
 
@@ -27,32 +27,6 @@ Arguments variant_of(const std::string& text) {
 }
 
 }  // namespace
-
-Verdict forecast_job(const Options& options, const Subject& subject, bool draws) {
-  const Checks checks = options.checks();
-  const LoadedJob& loaded =
-      subject.job.value();              // NOLINT(bugprone-unchecked-optional-access): the callers do.
-  const Gpu& gpu = loaded.gpu.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const Forecast forecast(subject.schedule, loaded.job, gpu, checks);
-  const Report& report = forecast.report;
-  const std::optional<Summary> summary = draws ? summary_of(report) : std::nullopt;
-  save_views(options, subject, report, forecast.costs.get());
-
-  const Screen screen = screen_of(stdout);
-  if (options.json) {
-    print(forecast_json(subject, forecast, summary));
-  } else if (const auto& prediction = forecast.prediction) {
-    // With more passes than columns, the picture would be noise.
-    const bool legible = summary && 2 * loaded.job.vp() * loaded.job.microbatches() <= screen.width;
-    print((legible ? draw_timeline(*report.analysis, screen) + "\n" : "") +
-          (summary ? ranks_text(loaded.job, *summary, *prediction) + "\n" : "") +
-          prediction_text(loaded, gpu, *prediction, screen) + report_text(subject, report, checks, screen));
-  } else {
-    print((draws ? run_text(report, summary, screen) : "") + report_text(subject, report, checks, screen));
-  }
-
-  return report.verdict();
-}
 
 Verdict compare_jobs(const Options& options, const std::vector<Source>& sources) {
   if (!options.costs.empty()) throw InvalidInput("jobs are compared on a --gpu, and take no --cost");

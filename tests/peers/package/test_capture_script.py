@@ -1,0 +1,253 @@
+"""`pipevet capture`. In each script, `# here` marks the line that the first finding must name."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from pipevet import __main__ as command
+
+FILLER = Path("examples/capture/cp_filler.py")
+START = """\
+import math, sys, threading, time, torch, torch.distributed as dist
+dist.init_process_group("nccl")
+rank = dist.get_rank()
+peer = 1 - rank
+x, y = torch.ones(4, device="cuda"), torch.empty(4).cuda()
+"""
+
+SOUND = {
+    "every collective": """
+        dist.all_reduce(x); dist.broadcast(x, 1); dist.reduce(x, 0); dist.barrier()
+        dist.all_gather([torch.empty(4), torch.empty(4)], x); dist.all_gather_into_tensor(torch.empty(8), x)
+        dist.all_gather([torch.empty(1), torch.empty(2)], torch.ones(1 + rank))
+        dist.reduce_scatter(y, [x, x.clone()]); dist.reduce_scatter_tensor(y[:2], x)
+        dist.all_to_all_single(y, x); dist.all_to_all(list(y.chunk(2)), list(x.chunk(2)))
+        dist.all_to_all_single(torch.empty(2 + 4 * rank), x, [1 + 2 * rank] * 2, [1, 3])
+        dist.gather(x, None if rank else [y, y.clone()], 0); dist.scatter(y, None if rank else [x, x], 0)
+    """,
+    "a batch": """
+        ops = [dist.P2POp(dist.isend, x, peer), dist.P2POp(dist.irecv, y, peer)]
+        for work in dist.batch_isend_irecv(ops):
+            work.wait()
+        y += x
+    """,
+    "one call from two lines": """
+        if rank == 0:
+            dist.broadcast(x, 0)
+        else:
+            dist.broadcast(y, 0)
+    """,
+    "buckets of one buffer": """
+        work = dist.all_reduce(x[:2], async_op=True)
+        x[2:] += 1
+        torch.zeros_like(x)
+        work.get_future().wait()
+        x.sum()
+    """,
+    "a side stream that waits": """
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            dist.all_reduce(x)
+        side.synchronize()
+        x.mul_(2)
+    """,
+    "a loss that is only logged": """
+        dist.all_reduce(x)
+        total = 0.0 + x.sum().item() / 2
+        print(f"{total:.2f} {x} {x[0]:.1f}", "%.1f" % total, x.tolist(), round(total, 2))
+        dist.all_reduce(y.zero_().add_(x / total))
+    """,
+    "a value that is overwritten": """
+        dist.all_reduce(x)
+        assert x.zero_().sum() == 0
+    """,
+    "DistributedDataParallel": """
+        torch.cuda.set_device(rank)
+        layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LayerNorm(4)).to(rank)
+        model = torch.nn.parallel.DistributedDataParallel(layers, device_ids=[rank])
+        optimizer = torch.optim.AdamW(model.parameters())
+        for _ in range(3):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(x[None]), torch.tensor([1])).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+            optimizer.step()
+    """,
+    "FSDP and tensor parallelism": """
+        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.tensor import parallel
+        mesh = dist.device_mesh.init_device_mesh("cpu", (2,))
+        styles = {"0": parallel.ColwiseParallel(), "1": parallel.RowwiseParallel()}
+        mlp = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 4))
+        parallel.parallelize_module(mlp, mesh, styles)
+        fully_shard(torch.nn.Linear(4, 4), mesh=mesh)(mlp(x[None])).sum().backward()
+    """,
+    "a pipeline": """
+        from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+        example = torch.ones(1, 4, requires_grad=True)
+        stage = PipelineStage(torch.nn.Linear(4, 4), rank, 2, torch.device("cuda"), example, example)
+        Schedule1F1B(stage, 2, torch.nn.MSELoss()).step(*[torch.ones(2, 4)][rank:], target=torch.ones(2, 4))
+    """,
+}
+
+FAULTY = {
+    "both send first": ("deadlock", "dist.send(x, peer)  # here\ndist.recv(y, peer)"),
+    "a lone send": ("unmatched-p2p", "if rank: dist.send(x, 0)  # here"),
+    "two shapes": ("message-mismatch", "if rank: dist.send(x, 0)\nelse: dist.recv(y[:2], 1)  # here"),
+    "two reductions": (
+        "collective-mismatch",
+        "dist.all_reduce(x, [dist.ReduceOp.SUM, dist.ReduceOp.MAX][rank])  # here",
+    ),
+    "two splits": ("collective-mismatch", "dist.all_to_all_single(y, x, [2, 2], [1, 3])  # here"),
+    "two groups": ("collective-mismatch", "dist.new_group([[0, 1], [1]][rank])  # here"),
+    "a read before the wait": (
+        "missing-wait",
+        "work = dist.all_reduce(x, async_op=True)\nx[1:].sum()  # here\nwork.wait()",
+    ),
+    "a print before the wait": (
+        "missing-wait",
+        "dist.all_gather([y, z := y.clone()], x, async_op=True)\nprint(z)  # here",
+    ),
+    "a write before the wait": (
+        "race",
+        "work = dist.reduce_scatter_tensor(y[:2], x, async_op=True)\nx.zero_()  # here",
+    ),
+    "a side stream": (
+        "missing-wait",
+        "x += 1\nwith torch.cuda.stream(torch.cuda.Stream()):\n    dist.all_reduce(x)  # here",
+    ),
+    "an exception": ("exception", "assert rank == 0, 'no'  # here\ndist.barrier()"),
+    "an exit": ("exception", "sys.exit(rank)  # here"),
+    "a shape that no value mends": ("exception", "dist.all_reduce(x)\nx @ torch.ones(5)  # here"),
+    "a fault before a doubt": (
+        "collective-mismatch",
+        "dist.all_reduce(x[rank:])  # here\nassert x.sum() > 0",
+    ),
+    "a backward that meets another call": (
+        "collective-mismatch",
+        """
+        from torch.distributed import _functional_collectives as functional
+        total = functional.all_reduce(x.requires_grad_(rank == 0), "sum", dist.group.WORLD)  # here
+        (total * torch.ones(1, requires_grad=True)).sum().backward()
+        dist.all_reduce(y)
+        """,
+    ),
+}
+
+UNDECIDED = {
+    "a branch": "dist.all_reduce(x)\nif x.sum() > 99: dist.barrier()  # here",
+    "a branch on a number": "dist.all_reduce(x)\nif math.isnan(x[0].item() * 2): sys.exit()  # here",
+    "a size": "dist.all_reduce(n := torch.tensor(2))\ndist.all_reduce(torch.ones(n.item()))  # here",
+    "a mask": "dist.all_reduce(x)\ndist.all_reduce(y[x > 1])  # here",
+    "an array": "dist.all_reduce(x)\n(x + 1).cpu().numpy()  # here",
+    "an object": "dist.broadcast_object_list(['name'], 0)  # here",
+    "an assertion on a value": "dist.all_reduce(x)\nassert x[0] == 2  # here",
+    "an index": "dist.all_reduce(n := torch.tensor([9]))\nx[n]  # here",
+    "a mismatch that may be made up": "dist.all_reduce(x)\nif x[0] > rank: dist.barrier()  # here",
+    "any source": "if rank: dist.recv(x)  # here\nelse: dist.send(x, 1)",
+    "a store": "dist.distributed_c10d._get_default_store().get('key')  # here",
+    "a poll": "while not dist.all_reduce(x, async_op=True).is_completed(): pass  # here",
+    "a thread": "def run(): dist.barrier()  # here\n(t := threading.Thread(target=run)).start(); t.join()",
+    "a real GPU": "assert x.is_cuda  # here",
+    "an endless loop": "while True: time.sleep(1)  # here",
+}
+
+
+@pytest.fixture
+def capture(tmp_path, capfd):
+    def captured(text, *flags, start=START):
+        path = tmp_path / "train.py"
+        path.write_text(start + textwrap.dedent(text))
+        status = command.capture(["--nproc", "2", "--json", *flags, str(path)])
+        answer = json.loads(capfd.readouterr().out)
+        marked = [
+            (str(path), n) for n, line in enumerate(path.read_text().splitlines(), 1) if "# here" in line
+        ]
+        # A doubt is the cause of the warnings that are listed before it.
+        findings = sorted(answer["findings"], key=lambda f: (f["severity"], f["rule"] != "undecided"))
+        assert [(f.get("file"), f.get("line")) for f in findings[:1]] == marked, findings
+        return status, [finding["rule"] for finding in findings]
+
+    return captured
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_scripts_pass(capture, name):
+    assert capture(SOUND[name]) == (0, [])
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_faults_are_found_at_their_line(capture, name):
+    rule, text = FAULTY[name]
+    status, rules = capture(text)
+    assert (status, rules[0]) == (1, rule)
+
+
+@pytest.mark.parametrize("name", UNDECIDED)
+def test_what_cannot_be_followed_is_undecided(capture, name, tmp_path):
+    timeout = "1" if name == "an endless loop" else "300"
+    assert capture(UNDECIDED[name], "--timeout", timeout, "-o", str(tmp_path / "saved.json"))[0] == 3
+    assert (
+        subprocess.run(["build/pipevet", "check", tmp_path / "saved.json"], capture_output=True).returncode
+        == 3
+    )
+
+
+def test_a_script_may_spawn_its_own_ranks_and_choose_its_runtime(capture):
+    text = """
+        import torch, torch.distributed as dist, torch.multiprocessing as mp
+        def main(rank):
+            dist.init_process_group("nccl", rank=rank, world_size=2, device_id=torch.device("cuda", rank))
+            x = torch.ones(1)
+            if rank: dist.batch_isend_irecv([dist.P2POp(dist.isend, x, 0)])[0].wait()
+            else: dist.recv(x, 1)  # here
+        mp.spawn(main, nprocs=2)
+    """
+    assert capture(text, start="") == (0, ["deadlock"])
+    assert capture(text, "--runtime", "torch-lazy", start="")[0] == 1
+
+
+def test_bad_usage_is_invalid(tmp_path):
+    for words in (["absent.py"], ["-o", str(FILLER), str(FILLER)], ["--runtime", "fast", str(FILLER)]):
+        result = subprocess.run(
+            [sys.executable, "-m", "pipevet", "capture", "--json", "--nproc", "1", *words],
+            capture_output=True,
+        )
+        assert (result.returncode, json.loads(result.stdout)["verdict"]) == (2, "invalid")
+
+
+def finishes_on_gloo(tmp_path, *flags):
+    """Runs the example as it is, but with a file for a rendezvous and a short timeout."""
+    start = f"""if True:
+        import datetime, functools, os, runpy, torch.distributed as dist
+        dist.init_process_group = functools.partial(
+            dist.init_process_group, init_method="file://{tmp_path}/{len(flags)}",
+            rank=int(os.environ["RANK"]), world_size=2, timeout=datetime.timedelta(seconds=15))
+        runpy.run_path("{FILLER}")
+    """
+    environments = [os.environ | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"} for rank in range(2)]
+    ranks = [
+        subprocess.Popen([sys.executable, "-c", start, *flags], env=env, stderr=subprocess.PIPE)
+        for env in environments
+    ]
+    return [(rank.communicate()[1].decode(), rank.returncode) for rank in ranks]
+
+
+def test_the_filler_fault_is_caught_and_gloo_agrees(tmp_path):
+    def captured(*flags):
+        words = [sys.executable, "-m", "pipevet", "capture", "--nproc", "2", "--json", FILLER, *flags]
+        return json.loads(subprocess.run(words, capture_output=True).stdout)
+
+    (finding,) = captured()["findings"]
+    assert finding["rule"] == "collective-mismatch"
+    assert "entropy = Sum.apply" in FILLER.read_text().splitlines()[finding["line"] - 1]
+    assert captured("--fixed")["verdict"] == "ok"
+
+    (error, status), _ = finishes_on_gloo(tmp_path)
+    assert status != 0
+    assert ".backward()" in error
+    assert [status for _, status in finishes_on_gloo(tmp_path, "--fixed")] == [0, 0]

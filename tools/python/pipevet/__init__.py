@@ -1,0 +1,38 @@
+"""Finds hangs, crossed tensors and bubbles in pipeline-parallel schedules.
+
+>>> import pipevet
+>>> pipevet.check(pipevet.schedule("interleaved", pp=4, microbatches=8)).raise_for_errors()
+"""
+
+from ._commands import check, plan, search, simulate
+from ._core import version as __version__
+from ._errors import CannotCapture, Error, Fault, InvalidInput, Undecided
+from ._frameworks import capture_megatron, from_torch
+from ._program import Program, load, order, schedule
+from ._results import Finding, Plan, Planning, Rank, Report, Search, Timeline
+
+__all__ = [
+    "CannotCapture",
+    "Error",
+    "Fault",
+    "Finding",
+    "InvalidInput",
+    "Plan",
+    "Planning",
+    "Program",
+    "Rank",
+    "Report",
+    "Search",
+    "Timeline",
+    "Undecided",
+    "__version__",
+    "capture_megatron",
+    "check",
+    "from_torch",
+    "load",
+    "order",
+    "plan",
+    "schedule",
+    "search",
+    "simulate",
+]

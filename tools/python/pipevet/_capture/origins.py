@@ -1,0 +1,68 @@
+"""Ties what a backward issues to the forward call that it comes from."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from . import sites
+from .patches import Patches, part_of
+from .recorder import Step
+
+
+@dataclass
+class Origin:
+    site: str
+    # The same on all ranks, whichever line they call it from.
+    name: str = ""
+    is_collective: bool = False
+
+
+class Origins:
+    """Autograd numbers its nodes as the forward makes them, and that number is the key."""
+
+    def __init__(self) -> None:
+        self._by_node: dict[int, Origin] = {}
+        self._calls: Counter[str] = Counter()
+        self._running: list[Origin] = []
+
+    def install(self, patches: Patches) -> None:
+        apply = vars(torch.autograd.Function)["apply"].__func__
+        next_node = part_of(torch.autograd, "_get_sequence_nr")
+        part_of(torch._C, "_current_autograd_node")
+
+        def recorded_apply(function: type, *args: Any, **kwargs: Any) -> Any:
+            if self._of_backward() and not torch.is_grad_enabled():
+                return apply(function, *args, **kwargs)  # A backward that is written as another's forward.
+            origin = self._by_node[next_node()] = Origin(sites.here())
+            if torch.is_grad_enabled():
+                self._calls[function.__name__] += 1
+                origin.name = f"call {self._calls[function.__name__]} of {function.__name__}"
+            self._running.append(origin)
+            try:
+                return apply(function, *args, **kwargs)
+            finally:
+                self._running.pop()
+
+        patches.set(torch.autograd.Function, "apply", classmethod(recorded_apply))
+
+    def _of_backward(self) -> Origin | None:
+        # A forward that is run again inside a backward is still a forward.
+        node = None if self._running else torch._C._current_autograd_node()
+        return None if node is None else self._by_node.get(node._sequence_nr())
+
+    def site(self) -> Step:
+        origin = self._of_backward()
+        return {"at": origin.site} if origin else {}
+
+    def of_collective(self, name: str) -> Step:
+        """The fields of a collective that is issued now."""
+        if origin := self._of_backward():
+            return {"at": origin.site, "origin": f"the backward of {origin.name}"}
+        if not self._running:
+            # Its node may be one of C++'s own.
+            self._by_node.setdefault(torch.autograd._get_sequence_nr() - 1, Origin(sites.here(), name, True))
+        elif not self._running[-1].is_collective:
+            self._running[-1].name, self._running[-1].is_collective = name, True
+        return {}

@@ -1,0 +1,38 @@
+"""Changes to other people's modules, all of which are undone."""
+
+import sys
+from contextlib import ExitStack
+from types import ModuleType
+from typing import Any
+from unittest import mock
+
+from .._errors import CannotCapture
+
+
+def part_of(owner: object, name: str) -> Any:
+    """An attribute that capture rests on, and that another version may lack."""
+    if not hasattr(owner, name):
+        label = getattr(owner, "__name__", type(owner).__name__)
+        raise CannotCapture(f"capture needs {label}.{name}, which the installed version does not have")
+    return getattr(owner, name)
+
+
+def _rebind(name: str, old: object, new: object) -> None:
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType) and vars(module).get(name) is old:
+            setattr(module, name, new)
+
+
+class Patches(ExitStack):
+    def set(self, owner: object, name: str, value: object) -> None:
+        self.enter_context(mock.patch.object(owner, name, value, create=True))
+
+    def everywhere(self, module: object, name: str, value: object) -> None:
+        """Also in the modules that have imported the name, or that do so meanwhile."""
+        original = part_of(module, name)
+        _rebind(name, original, value)
+        self.callback(_rebind, name, value, original)
+
+    def keep(self, module: ModuleType) -> None:
+        """Gives the module its present globals back afterwards."""
+        self.callback(vars(module).update, dict(vars(module)))

@@ -1,0 +1,237 @@
+"""Records a torch.distributed.pipelining schedule by running it, on each rank in turn, over tiny stages."""
+
+import copy
+import inspect
+import logging
+from collections import deque
+from collections.abc import Callable, Mapping
+from enum import Enum
+from types import MethodType
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.distributed.pipelining import PipelineStage, schedules
+
+from .._errors import InvalidInput
+from .document import program_of
+from .patches import Patches, part_of
+from .pytorch_stage import WIDTH, Stage
+from .recorder import Log, Recorder
+from .session import run_rank
+
+Make = Callable[[Any], Any]
+
+
+def _loss(output: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    return output.sum()
+
+
+def _is_single(kind: type) -> bool:
+    return issubclass(kind, schedules.PipelineScheduleSingle)
+
+
+def _enter(recorder: Recorder, patches: Patches) -> None:
+    distributed.init_process_group("nccl")
+    distributed.group.WORLD.comm = "pp"
+    recorder.follows_copies = True
+    # An exception is a finding, and needs no log of the whole schedule.
+    patches.set(logging.getLogger(schedules.__name__), "disabled", True)
+
+
+def _construct(kind: type, make: Make, recorder: Recorder, placement: list[int]) -> Any:
+    with recorder.muted():
+        stages = [
+            Stage(recorder, index, len(placement))
+            for index, rank in enumerate(placement)
+            if rank == recorder.rank
+        ]
+    return make(stages[0] if _is_single(kind) else stages)
+
+
+def _step(recorder: Recorder, schedule: Any) -> None:
+    # The handshake before the first step is no part of one.
+    name = "_initialize_stage" if _is_single(type(schedule)) else "_initialize_stages"
+    setattr(schedule, name, recorder.muted()(part_of(schedule, name)))
+    stages = [schedule._stage] if _is_single(type(schedule)) else schedule._stages
+    batch = torch.ones(schedule._n_microbatches, WIDTH, requires_grad=True)
+    with torch.enable_grad():
+        schedule.step(*([batch] if any(stage.is_first for stage in stages) else []), target=batch.detach())
+
+
+def _placement_of(schedule: Any) -> list[int]:
+    if _is_single(type(schedule)):
+        return list(range(part_of(schedule, "_num_stages")))
+    ranks = part_of(schedule, "stage_index_to_group_rank")
+    return [ranks[stage] for stage in range(schedule._num_stages)]
+
+
+def _record(
+    kind: type, placement: list[int], build: Callable[[Recorder], Any], microbatches: int, trains: bool
+) -> dict[str, Any]:
+    size = max(placement) + 1
+
+    def body(recorder: Recorder, patches: Patches) -> None:
+        _enter(recorder, patches)
+        _step(recorder, build(recorder))
+
+    def rank_log(rank: int) -> Log:
+        recorder = Recorder(rank, size)
+        return run_rank(recorder, lambda patches: body(recorder, patches))
+
+    source = {"framework": "torch", "version": torch.__version__, "class": kind.__name__}
+    header = {
+        "stages": len(placement),
+        "microbatches": microbatches,
+        "placement": placement,
+        "forward_only": not trains,
+    }
+    return program_of([rank_log(rank) for rank in range(size)], source, **header)
+
+
+def _inspect(rank: int, placement: list[int], kind: type, make: Make) -> Any:
+    """The schedule as a rank would construct it, or None if it raises."""
+    recorder = Recorder(rank, max(placement) + 1)
+    made: list[Any] = []
+
+    def body(patches: Patches) -> None:
+        _enter(recorder, patches)
+        made.append(_construct(kind, make, recorder, placement))
+
+    run_rank(recorder, body)
+    return made[0] if made else None
+
+
+def _record_class(
+    kind: type, pp: int, vp: int | None, microbatches: int, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    if _is_single(kind) and vp not in (None, 1):
+        raise InvalidInput(f"{kind.__name__} has one stage on each rank, so vp must be 1")
+    vp = 1 if _is_single(kind) else vp or 2
+    if min(pp, vp, microbatches) < 1:
+        raise InvalidInput("pp, vp and microbatches are whole numbers from 1 up")
+    options = {"loss_fn": _loss, **options}
+
+    def make(stages: Any) -> Any:
+        return kind(stages, microbatches, **options)
+
+    # Only a schedule that exists can say where its stages go.
+    looped = [stage % pp for stage in range(pp * vp)]
+    first = _inspect(0, looped, kind, make)
+    placement = looped if first is None else _placement_of(first)
+    trains = options["loss_fn"] is not None
+    return _record(
+        kind, placement, lambda recorder: _construct(kind, make, recorder, placement), microbatches, trains
+    )
+
+
+def _constructor_of(schedule: Any) -> Make:
+    """Its arguments are looked for among its attributes."""
+    _, *formals = inspect.signature(type(schedule)).parameters.values()
+    names = [
+        formal.name for formal in formals if formal.kind not in (formal.VAR_POSITIONAL, formal.VAR_KEYWORD)
+    ]
+    if any(formal.kind == formal.VAR_KEYWORD for formal in formals):
+        names.append("n_microbatches")
+    known = {name.lstrip("_"): value for name, value in vars(schedule).items()}
+    return lambda stages: type(schedule)(stages, **{name: known[name] for name in names if name in known})
+
+
+def _is_data(value: object) -> bool:
+    """Whether it is compared by its contents."""
+    if isinstance(value, Mapping):
+        return all(map(_is_data, value.values()))
+    if isinstance(value, list | tuple | set | deque):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, int | float | str | range | Enum)
+
+
+def _holds_stage(value: object) -> bool:
+    items = (
+        value.values()
+        if isinstance(value, Mapping)
+        else value
+        if isinstance(value, list | tuple)
+        else [value]
+    )
+    return any(isinstance(item, PipelineStage) for item in items)
+
+
+def _adopt(twin: Any, schedule: Any, fresh: Any, fresh_own: Any) -> bool:
+    """Gives a rank's copy what its constructor makes otherwise than on the schedule's own rank, if it can."""
+    for name, value in vars(fresh).items():
+        usual = getattr(fresh_own, name, None)
+        if _holds_stage(value) and name not in ("_stage", "_stages"):
+            return False
+        if _is_data(value) and value != usual:
+            if getattr(schedule, name, None) != usual:
+                return False
+            setattr(twin, name, value)
+    return True
+
+
+def _transplant(schedule: Any, recorder: Recorder, placement: list[int]) -> Any:
+    """A copy of the schedule for this rank, on our stages and as it was before its first step."""
+    twin = copy.copy(schedule)
+    for name, value in vars(schedule).items():
+        if isinstance(value, dict | list | set):
+            setattr(twin, name, copy.copy(value))
+        elif name.endswith("_initialized"):
+            setattr(twin, name, False)
+        elif name.endswith(("_chunk_spec", "_merge_spec")):
+            setattr(twin, name, None)
+    functions = getattr(twin, "_comp_type_to_function_map", {})
+    for key, function in functions.items():
+        if getattr(function, "__self__", None) is schedule:
+            functions[key] = MethodType(function.__func__, twin)
+    twin._loss_fn = schedule._loss_fn and _loss
+    stages = _construct(type(schedule), lambda stages: stages, recorder, placement)
+    if _is_single(type(schedule)):
+        twin._stage = stages
+    else:
+        twin._stages, twin.rank = stages, recorder.rank
+        for stage in stages:
+            stage.stage_index_to_group_rank = dict(enumerate(placement))
+    return twin
+
+
+def _record_instance(schedule: Any) -> dict[str, Any]:
+    kind, placement = type(schedule), _placement_of(schedule)
+    own = schedule._stage.stage_index if _is_single(kind) else schedule.rank
+    # A constructor of the user's may work out something else on each rank, so it is run for each.
+    is_custom = kind.__init__.__module__ != schedules.__name__
+    fresh = [
+        _inspect(rank, placement, kind, _constructor_of(schedule))
+        for rank in range(max(placement) + 1)
+        if is_custom
+    ]
+
+    def build(recorder: Recorder) -> Any:
+        twin = _transplant(schedule, recorder, placement)
+        if is_custom and (None in fresh or not _adopt(twin, schedule, fresh[recorder.rank], fresh[own])):
+            recorder.doubt(
+                f"what the constructor of {kind.__name__} would make on other ranks is not known",
+                hint=f"give the class: from_torch({kind.__name__}, pp=..., microbatches=...)",
+            )
+        return twin
+
+    return _record(kind, placement, build, schedule._n_microbatches, schedule._loss_fn is not None)
+
+
+def record(
+    schedule: Any, pp: int | None, vp: int | None, microbatches: int | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    kind = schedule if isinstance(schedule, type) else type(schedule)
+    if not issubclass(kind, schedules.PipelineScheduleSingle | schedules.PipelineScheduleMulti):
+        raise InvalidInput(
+            f"{kind.__name__} is no subclass of PipelineScheduleSingle or PipelineScheduleMulti"
+        )
+    if kind is not schedule:
+        if options or (pp, vp, microbatches) != (None, None, None):
+            raise InvalidInput(
+                "a schedule that exists has its own sizes and options; give those with a class"
+            )
+        return _record_instance(schedule)
+    if pp is None or microbatches is None:
+        raise InvalidInput("a class needs its sizes: from_torch(cls, pp=..., microbatches=...)")
+    return _record_class(kind, pp, vp, microbatches, options)

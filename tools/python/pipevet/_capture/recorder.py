@@ -1,0 +1,126 @@
+"""One rank's steps and notes, in the words of the program format, with regions in place of buffers."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import torch
+
+from . import sites
+from .memory import Memory
+
+Step = dict[str, Any]
+
+
+class Stop(BaseException):
+    """Ends a rank that cannot be followed further. The user's `except Exception` must not catch it."""
+
+
+@dataclass
+class Log:
+    """What is kept of a rank."""
+
+    steps: list[Step] = field(default_factory=list)
+    notes: list[Step] = field(default_factory=list)
+    comms: dict[str, list[int]] = field(default_factory=dict)
+    new_groups: list[Step] = field(default_factory=list)
+    eager: bool = False
+
+    def doubted_from(self) -> float:
+        ends = [note["step"] for note in self.notes if note["rule"] in ("exception", "undecided")]
+        return float(min(ends, default="inf"))
+
+
+class Recorder:
+    def __init__(self, rank: int, size: int) -> None:
+        self.rank = rank
+        self.size = size
+        self.log = Log()
+        self.memory = Memory()
+        self.stream = "compute"
+        self.is_muted = False
+        # For a pipeline, whose messages must be traced back to the passes that made them.
+        self.follows_copies = False
+        self.follows_streams = True
+        # Fills a receive with its true contents and returns True, where those are known.
+        self.foresee: Callable[[torch.Tensor], bool] = lambda tensor: False
+        self._thread = threading.get_ident()
+        self._calls: Counter[str] = Counter()
+        self._waits: set[tuple[str, str]] = set()
+        self._settled: dict[str, str] = {}
+
+    @contextmanager
+    def muted(self, muted: bool = True) -> Iterator[None]:
+        before, self.is_muted = self.is_muted, muted
+        try:
+            yield
+        finally:
+            self.is_muted = before
+
+    def add(self, op: str, **fields: Any) -> Step:
+        step = {"op": op, **fields}
+        if self.is_muted:
+            return step
+        if threading.get_ident() != self._thread:
+            self.doubt("another thread communicates, and its order against this one's is not recorded")
+        if op != "wait":
+            for request in self._settled.values():
+                self.wait(request)
+        step.setdefault("at", sites.here())
+        if self.follows_streams and self.stream != "compute":
+            step["stream"] = self.stream
+        self.log.steps.append(step)
+        return step
+
+    def issue(self, op: str, **fields: Any) -> Step:
+        """Adds a step that can be waited for. Launches are numbered in one series, and events in another."""
+        if self.is_muted:
+            return {"op": op, "id": None, **fields}
+        series = "e" if op == "record" else "#"
+        self._calls[series] += 1
+        return self.add(op, id=f"{series}{self._calls[series]}", **fields)
+
+    def event(self) -> str | None:
+        if not self.follows_streams:
+            return None
+        request: str | None = self.issue("record")["id"]
+        if request is not None:
+            self._waits.add((self.stream, request))
+        return request
+
+    def wait(self, request: str | None) -> None:
+        key = (self.stream if self.follows_streams else "compute", request or "")
+        if request is not None and key not in self._waits and not self.is_muted:
+            self._waits.add(key)
+            self.add("wait", id=request)
+
+    def hold_host(self, request: str | None, source: str) -> None:
+        """The host waits, so all later steps come after. This replaces the last request from `source`."""
+        if request is not None:
+            self._settled[source] = request
+
+    def finish_stream(self) -> None:
+        self._settled.pop(self.stream, None)
+        self.hold_host(self.event(), self.stream)
+
+    def note(self, rule: str, message: str, **fields: Any) -> None:
+        note = {
+            "rule": rule,
+            "message": message,
+            "rank": self.rank,
+            "step": len(self.log.steps),
+            "at": sites.here(),
+        }
+        self.log.notes.append(note | fields)
+
+    def doubt(self, message: str, **fields: Any) -> None:
+        """What follows may not be what a real run would issue. Only a rank's first doubt is told."""
+        if not self.is_muted and not any(note["rule"] == "undecided" for note in self.log.notes):
+            self.note("undecided", message, **fields)
+
+    def stop(self, message: str, **fields: Any) -> NoReturn:
+        self.note("undecided", message, **fields)
+        raise Stop

@@ -1,0 +1,153 @@
+"""Gives torch.distributed a world of recording groups, and puts the real one back afterwards."""
+
+import inspect
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import distributed
+from torch.distributed import distributed_c10d as c10d
+from torch.nn.parallel import DistributedDataParallel
+
+from . import sites
+from .group import Group
+from .origins import Origins
+from .patches import Patches, part_of
+from .recorder import Recorder
+
+_TABLES = ["_pg_map", "_pg_names", "_pg_group_ranks", "_pg_backend_config", "_tags_to_pg", "_pg_to_tag"]
+# C++ has one register of groups, which may hold the user's own.
+_serial = itertools.count()
+
+
+class Store(distributed.Store):
+    """Ranks run alone, so nothing that they store can reach another."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def _ignore(self, *args: object) -> None: ...
+
+    def _refuse(self, *args: object) -> NoReturn:
+        self._recorder.stop("what ranks exchange through a Store is not recorded")
+
+    set = set_timeout = _ignore
+    get = add = wait = check = compare_set = _refuse
+
+
+class World:
+    def __init__(self, recorder: Recorder, origins: Origins, patches: Patches) -> None:
+        self._recorder = recorder
+        self._origins = origins
+        self._patches = patches
+        self._store = Store(recorder)
+        self._names: list[str] = []
+        self._made: dict[tuple[int, ...], int] = {}
+        self._init = c10d.init_process_group
+        self._new_group = part_of(c10d, "_new_group_with_tag")
+        self._batch = c10d.batch_isend_irecv
+
+    def install(self) -> None:
+        patches = self._patches
+        patches.callback(c10d._update_default_pg, c10d._world.default_pg)
+        for table in _TABLES:
+            patches.set(c10d, table, type(part_of(c10d, table))())
+        patches.set(c10d, "_world", part_of(c10d, "_World")())
+        patches.keep(c10d)
+        patches.set(sys, "excepthook", sys.excepthook)
+        patches.callback(self._unregister)
+        for name, stand_in in {
+            "init_process_group": self._init_process_group,
+            "batch_isend_irecv": self._batch_isend_irecv,
+            "_new_group_with_tag": self._new_group_with_tag,
+            "_new_process_group_helper": self._make_group,
+            "_unregister_all_process_groups": self._unregister,
+            "_process_group_name": lambda *args, **kwargs: f"pipevet-{next(_serial)}",
+            "_is_barrier_after_init": lambda: 0,
+        }.items():
+            patches.everywhere(c10d, name, stand_in)
+        for name in ("TCPStore", "FileStore"):
+            patches.set(distributed, name, lambda *args, **kwargs: self._store)
+        patches.everywhere(c10d, "split_group", self._unrecorded("split_group"))
+        if distributed.rpc.is_available():
+            patches.everywhere(distributed.rpc, "init_rpc", self._unrecorded("torch.distributed.rpc"))
+        self._keep_ddp_on_the_cpu()
+
+    def _unrecorded(self, what: str) -> Callable[..., NoReturn]:
+        return lambda *args, **kwargs: self._recorder.stop(f"{what} is not recorded")
+
+    def _unregister(self) -> None:
+        while self._names:
+            torch._C._distributed_c10d._unregister_process_group(self._names.pop())
+
+    def _keep_ddp_on_the_cpu(self) -> None:
+        construct = DistributedDataParallel.__init__
+
+        def on_cpu(
+            ddp: Any,
+            module: Any,
+            device_ids: Any = None,
+            output_device: Any = None,
+            *args: Any,
+            **kwargs: Any,
+        ) -> None:
+            construct(ddp, module, None, None, *args, **kwargs)
+
+        self._patches.set(DistributedDataParallel, "__init__", on_cpu)
+
+    def _init_process_group(self, *args: Any, **kwargs: Any) -> None:
+        recorder = self._recorder
+        given = inspect.signature(self._init).bind(*args, **kwargs).arguments
+        for name, own in (("world_size", recorder.size), ("rank", recorder.rank)):
+            if given.get(name, -1) not in (-1, own):
+                recorder.stop(
+                    f"the code asks for {name}={given[name]}, and is captured with {own}",
+                    hint="make --nproc agree",
+                )
+        recorder.log.eager = given.get("device_id") is not None
+        self._init(
+            given.get("backend") or "nccl", store=self._store, rank=recorder.rank, world_size=recorder.size
+        )
+
+    def _new_group_with_tag(self, ranks: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("use_local_synchronization") and not self._recorder.is_muted:
+            members = sorted(map(int, range(self._recorder.size) if ranks is None else ranks))
+            call = {"members": members, "at": sites.here(), "step": len(self._recorder.log.steps)}
+            self._recorder.log.new_groups.append(call)
+        return self._new_group(ranks, *args, **kwargs)
+
+    def _make_group(
+        self, size: int, rank: int, ranks: list[int], backend: str, store: Any, name: str, **options: Any
+    ) -> tuple[Any, Any]:
+        members = [int(member) for member in ranks or range(size)]
+        if self._recorder.rank not in members:
+            return c10d.GroupMember.NON_GROUP_MEMBER, None
+        key = tuple(members) if ranks else ()
+        self._made[key] = self._made.get(key, 0) + 1
+        comm = f"group {members}" if ranks else "world"
+        comm += f" no. {self._made[key]}" if self._made[key] > 1 else ""
+        group = Group(self._recorder, self._origins, members, comm, str(backend))
+        group.registered_as = name
+        self._recorder.log.comms[comm] = members
+
+        world = c10d._world
+        tag = f"user:{options['pg_tag']}" if options.get("pg_tag") else f"ptd:{name}"
+        world.pg_map[group] = (backend, store)
+        world.pg_names[group] = name
+        world.pg_backend_config[group] = str(c10d.BackendConfig(backend))
+        world.pg_to_tag[group] = tag
+        for each in {tag, "" if tag.startswith("ptd:") else tag}:
+            world.tags_to_pg.setdefault(each, []).append(group)
+        torch._C._distributed_c10d._register_process_group(name, group)
+        self._names.append(name)
+        return group, store
+
+    def _batch_isend_irecv(self, ops: list[Any]) -> list[Any]:
+        c10d._check_p2p_op_list(ops)
+        group = ops[0].group or c10d._get_default_group()
+        with group.batching():
+            works = self._batch(ops)
+        return list(works[:1] if "nccl" in group.backend else works)
