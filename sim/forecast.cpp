@@ -14,8 +14,9 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
   const double peak = prediction.peak_gib();
   if (peak <= gpu.usable_gib()) return;
   std::vector<std::string> kinds;
-  for (const auto& [kind, bytes] : prediction.peaks[prediction.fullest()].by_kind())
+  for (const auto& [kind, bytes] : prediction.peaks[prediction.fullest()].by_kind()) {
     kinds.push_back(fmt::format("{} {:.1f}", kind, bytes / gib));
+  }
   const Id rank = prediction.fullest() * job.mesh.width();
   const bool surely = peak * (1 - worst_memory_error) > gpu.memory_gib;
   Finding finding{.rule = Rule::out_of_memory,

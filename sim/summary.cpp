@@ -111,10 +111,12 @@ IdleTime idle_time(const Analysis& analysis, Id rank) {
   for (const Id step : program.ranks[rank].steps) {
     for (const Id pass : program.passes_of(step)) {
       const bool forward = program.passes[pass].kind == Op::F;
-      if (!forward || program.forward_only)
+      if (!forward || program.forward_only) {
         steady_from = std::min(steady_from, analysis.timeline.spans[program.first_step(pass)].start);
-      if (forward)
+      }
+      if (forward) {
         steady_to = std::max(steady_to, std::min(end, analysis.timeline.spans[program.last_step(pass)].end));
+      }
     }
   }
   if (program.passes.empty()) std::swap(steady_from, steady_to);

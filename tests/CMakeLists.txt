@@ -1,15 +1,18 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/stand_ins/[^/]*$")
-add_executable(pipevet_tests ${test_sources})
+list(FILTER test_sources EXCLUDE REGEX "/(stand_ins|consumer)/[^/]*$")
+add_executable(pipevet_tests ${test_sources} ${PROJECT_SOURCE_DIR}/tools/fuzz/targets.cpp)
 pipevet_unite_by_folder(pipevet_tests)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(pipevet_tests PRIVATE pipevet_library doctest::doctest nlohmann_json::nlohmann_json)
+target_link_libraries(pipevet_tests PRIVATE pipevet_library pipevet_api doctest::doctest nlohmann_json::nlohmann_json)
 target_compile_definitions(pipevet_tests PRIVATE
   PIPEVET_ROOT="${PROJECT_SOURCE_DIR}" PIPEVET_BINARY="$<TARGET_FILE:pipevet>" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # The tests take far longer to compile than to run.
 target_compile_options(pipevet_tests PRIVATE -O1)
 add_dependencies(pipevet_tests pipevet)
 
+if(NOT PIPEVET_SANITIZE)
+  target_compile_definitions(pipevet_tests PRIVATE PIPEVET_INSTALL="cmake --install '${PROJECT_BINARY_DIR}'")
+endif()
 if(TARGET pipevet-mpi)
   target_compile_definitions(pipevet_tests PRIVATE PIPEVET_MPIRUN="${MPIEXEC_EXECUTABLE}")
 endif()

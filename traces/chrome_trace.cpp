@@ -153,8 +153,9 @@ class TraceWriter {
   void write_bytes(Id rank, const JobCosts& costs) {
     track_memory(analysis_, costs, rank, [&](double time, const Memory& memory) {
       std::string kinds;
-      for (const auto& [kind, bytes] : memory.by_kind())
+      for (const auto& [kind, bytes] : memory.by_kind()) {
         kinds += fmt::format(R"({}"{}":{:.3f})", kinds.empty() ? "" : ",", kind, bytes / gib);
+      }
       event(R"({{"ph":"C","name":"GiB","pid":{},"ts":{},"args":{{{}}}}})", pid(rank), microseconds(time),
             kinds);
     });

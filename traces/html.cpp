@@ -88,8 +88,9 @@ json paints_json(Id chunks) {
 void write_slices(const std::vector<Slice>& slices, Output& out) {
   const auto column = [&](std::string_view key, auto field) {
     out.print(R"({}"{}":[)", key == "start" ? "" : ",", key);
-    for (const Slice& slice : slices)
+    for (const Slice& slice : slices) {
       out.print("{}{:.10g}", &slice == slices.data() ? "" : ",", field(slice));
+    }
     out.write("]");
   };
   const auto whole = [&](std::string_view key, auto Slice::* field) {

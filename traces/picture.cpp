@@ -107,8 +107,9 @@ Picture picture_of(std::string title, const Analysis* analysis, const Findings& 
     add_memory(*analysis, rank, job.costs, row.memory);
   }
   if (picture.extent > picture.end) picture.caption = "where each arrow points at what a step waits for";
-  if (!picture.hangs && picture.end > 0)
+  if (!picture.hangs && picture.end > 0) {
     picture.caption = fmt::format("bubble {:.1f}%", 100 * idle / picture.end);
+  }
   return picture;
 }
 

@@ -128,8 +128,9 @@ void Slicer::add_step(Id step, Id row, Id track) {
 Slicer::Cause Slicer::cause_of(Id node) {
   const Graph& graph = analysis_.graph;
   const auto slice_of = [&](Id at) {
-    if (graph.is_meeting(at) && spans_[at].length() > 0)
+    if (graph.is_meeting(at) && spans_[at].length() > 0) {
       return of_step_[analysis_.matching.meetings[graph.meeting_at(at)].steps.front()];
+    }
     if (!graph.is_step(at) || !is_work(program_.steps[at].op)) return none;
     const Step& step = program_.steps[at];
     if (is_pass(step.op)) return program_.is_expanded(step.arg) && detailed_ ? none : of_pass_[step.arg];
@@ -156,8 +157,9 @@ void Slicer::link_simulated() {
     if (slice == none || !spans_[node].started()) return;
     const auto [cause, transfer] = cause_of(node);
     picture_.slices[slice].cause = cause;
-    if (transfer != none)
+    if (transfer != none) {
       picture_.slices[slice].via = label(describe::node(analysis_, analysis_.graph.transfer_node(transfer)));
+    }
   };
   for (const Id pass : ids(count(program_.passes))) link(of_pass_[pass], program_.first_step(pass));
   for (const Id step : ids(count(program_.steps))) {

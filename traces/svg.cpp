@@ -50,8 +50,9 @@ class Figure {
       extent_ = std::max(extent_, picture.extent);
       end_ = std::max(end_, picture.end);
       height_ += heading_height() + (static_cast<double>(picture.rows.size()) * pitch_of(picture));
-      for (const PictureRow& row : picture.rows)
+      for (const PictureRow& row : picture.rows) {
         left_ = std::max(left_, 16 + (letter_width * static_cast<double>(row.name.size())));
+      }
     }
     if (extent_ == 0) extent_ = 1;
   }
@@ -97,8 +98,9 @@ class Figure {
   void draw(const Picture& picture) {
     top_ += heading_height();
     pitch_ = pitch_of(picture);
-    if (heading_height() > 0)
+    if (heading_height() > 0) {
       text(left_, top_ - 7, "start", picture.title, R"( font-weight="bold" font-size="12")");
+    }
     for (const Id row : ids(count(picture.rows))) {
       text(left_ - 8, y_of(row) + 17, "end", picture.rows[row].name);
       box(left_, y_of(row), x_of(picture.end) - left_, row_height, "#eef0f3");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedules/io/formats.h"
+#include "schedules/io/sheet.h"
 #include "schedules/limits.h"
 #include "schedules/text.h"
 
@@ -22,6 +23,7 @@ std::string_view take_while(std::string_view& text, Test test) {
 }
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_small(char c) { return c >= 'a' && c <= 'z'; }
 bool is_capital(char c) { return (c >= 'A' && c <= 'Z') || c == '_'; }
 
 std::optional<Action::Kind> kind_named(std::string_view text) {
@@ -33,16 +35,25 @@ std::optional<Action::Kind> kind_named(std::string_view text) {
 
 /// The likely reason why a cell is no action.
 std::string_view diagnose(std::string_view cell) {
-  if (cell.find_first_of(";\t|") != std::string_view::npos) return "cells must be separated by commas";
+  if (cell.find_first_of(";\t|") != std::string_view::npos) return "all cells must have one separator";
   if (cell.find("BW") != std::string_view::npos) {
     return "BW is an old spelling: rename B to I, and then BW to B";
   }
-  if (!cell.empty() && is_digit(cell.front()) &&
-      std::ranges::any_of(cell, [](char c) { return c >= 'a' && c <= 'z'; })) {
-    return "actions are in capitals, with nothing after the microbatch";
+  return "expected one like 0F1, 2B0, 1SEND_F3, 0REDUCE_GRAD or (0F7;7B3)OVERLAP_F_B, with commas between";
+}
+
+/// PyTorch takes any cell that starts like an action, and ignores the rest.
+std::string misreading(std::string_view cell) {
+  std::string_view rest = cell;
+  if (take_while(rest, is_digit).empty()) return {};
+  for (const Id kind : ids(Action::REDUCE_GRAD + 1)) {
+    const std::string_view spelling = name(static_cast<Action::Kind>(kind));
+    if (!rest.starts_with(spelling)) continue;
+    rest.remove_prefix(spelling.size());
+    take_while(rest, is_digit);
+    return fmt::format(". PyTorch would read it as {}", quote(cell.substr(0, cell.size() - rest.size())));
   }
-  return "expected one like 0F1, 2B0, 1SEND_F3, 0REDUCE_GRAD or (0F7;7B3)OVERLAP_F_B, with no header or "
-         "comment";
+  return {};
 }
 
 class CsvReader {
@@ -52,13 +63,9 @@ class CsvReader {
   }
 
   Order read(std::string_view text) && {
-    while (!text.empty()) {
-      place_ = {place_.line + 1};
-      read_line(take_while(text, [](char c) { return c != '\n' && c != '\r'; }));
-      text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, text.size()));
-    }
+    read_sheet(text, order_.file, findings_, [&](const SheetRow& row) { read_row(row); });
     if (order_.microbatches == 0) throw InvalidInput("the file has no passes", order_.file, {1});
-    if (blank_line_ != 0) warn({blank_line_}, "PyTorch's loader counts this blank line as one more rank");
+    if (small_cell_.line != 0) warn(small_cell_, "PyTorch's loader refuses an action in small letters");
     if (idle_cell_.line != 0 && order_.has_messages()) {
       warn(idle_cell_, "PyTorch's loader refuses an empty cell in a file with sends and receives");
     }
@@ -69,33 +76,23 @@ class CsvReader {
   }
 
  private:
-  void read_line(std::string_view line) {
-    if (trim(line).empty()) {
-      if (blank_line_ == 0) blank_line_ = place_.line;
-      return;
-    }
-    if (blank_line_ != 0) {
-      place_ = {blank_line_};
-      fail("PyTorch would take this blank line for a rank; remove it");
-    }
-    limits::pipeline_ranks.check(order_.rows.size() + 1, order_.file, place_);
+  void read_row(const SheetRow& row) {
     order_.rows.emplace_back();
-    order_.lines.push_back(place_.line);
-    for (bool more = true; more;) {
+    order_.lines.push_back(row.line);
+    place_ = {row.line, row.first_column};
+    for (const std::string_view cell : row.cells) {
+      read_cell(cell);
       ++place_.column;
-      read_cell(trim(take_while(line, [](char c) { return c != ','; })));
-      more = !line.empty();
-      if (more) line.remove_prefix(1);
-    }
-    if (order_.rows.back().empty()) {
-      warn({place_.line}, fmt::format("this row of empty cells counts as rank {}, which does nothing",
-                                      order_.rows.size() - 1));
     }
   }
 
   void read_cell(std::string_view cell) {
-    if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"') {
-      cell = trim(cell.substr(1, cell.size() - 2));
+    written_ = cell;
+    if (std::ranges::any_of(cell, is_small)) {
+      if (small_cell_.line == 0) small_cell_ = place_;
+      capitals_ = cell;
+      for (char& c : capitals_) c = is_small(c) ? static_cast<char>(c - 'a' + 'A') : c;
+      cell = capitals_;
     }
     if (cell.empty()) {
       if (idle_cell_.line == 0) idle_cell_ = place_;
@@ -126,13 +123,13 @@ class CsvReader {
     const auto kind = kind_named(take_while(rest, is_capital));
     const std::string_view mb = take_while(rest, is_digit);
     if (stage.empty() || !kind || !rest.empty()) {
-      fail(fmt::format("{} is not an action: {}", quote(cell), diagnose(cell)));
+      fail(fmt::format("{} is not an action: {}{}", quote(written_), diagnose(cell), misreading(written_)));
     }
 
     Action action = Action::of(*kind, index(stage), 0, place_.column);
     order_.stages = std::max(order_.stages, index(stage) + 1);
     if (action.has_microbatch()) {
-      if (mb.empty()) fail(fmt::format("{} names no microbatch", quote(cell)));
+      if (mb.empty()) fail(fmt::format("{} names no microbatch", quote(written_)));
       action.mb = index(mb);
       order_.microbatches = std::max(order_.microbatches, action.mb + 1);
     } else if (bookkeeping_cell_.line == 0) {
@@ -157,9 +154,11 @@ class CsvReader {
   std::vector<Finding>& findings_;
   Order order_;
   Place place_;
+  std::string_view written_;  ///< The cell there, as the file has it.
+  std::string capitals_;
   std::uint64_t actions_ = 0;
   // The first of each that was seen.
-  Id blank_line_ = 0;
+  Place small_cell_;
   Place idle_cell_;
   Place bookkeeping_cell_;
 };
@@ -172,7 +171,7 @@ Order read_csv(std::string_view text, const std::string& file, std::vector<Findi
 
 void write_csv(const Order& order, Output& out) {
   for (const Row& row : order.rows) {
-    if (row.empty()) out.write(",");  // A blank line would not be read back as a rank.
+    if (row.empty()) out.write(",");
     for (std::size_t i = 0; i < row.size(); ++i) {
       const bool inside = i > 0 && row[i - 1].joined;
       if (i > 0) out.write(inside ? ";" : ",");

@@ -17,8 +17,14 @@ struct Source {
   std::string file;
 };
 
-/// Reads a file, or standard input for `-`, and unpacks it if it is gzipped.
+/// Bytes as UTF-8 text: unpacked if they are gzipped, and converted if they are UTF-16.
+std::string decoded(std::string bytes, const std::string& file);
+
+/// Reads a file, or standard input for `-`, and decodes it.
 Source read_source(const std::string& path);
+
+/// Refuses what is empty, or no text.
+void require_text(std::string_view text, const std::string& file);
 
 /// The text without its byte order mark, if it has one.
 std::string_view without_mark(std::string_view text);

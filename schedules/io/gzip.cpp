@@ -26,8 +26,9 @@ void unpack(std::string_view bytes, const std::string& file, Take take) {
     stream.next_out = reinterpret_cast<Bytef*>(piece.data());
     stream.avail_out = static_cast<uInt>(piece.size());
     status = inflate(&stream, Z_NO_FLUSH);
-    if (status != Z_OK && status != Z_STREAM_END)
+    if (status != Z_OK && status != Z_STREAM_END) {
       throw InvalidInput("this gzip file is damaged or cut off", file);
+    }
     take(std::string_view(piece.data(), piece.size() - stream.avail_out));
   }
 }

@@ -14,8 +14,9 @@ SettingsFile::SettingsFile(const Source& source) : file_(source.file) {
   json.document([&](JsonText::Value root) {
     json.fields(root, "the file", [&](std::string_view key, JsonText::Value value) {
       const Place place = json.place_of(value);
-      if (std::string text = json.verbatim(value); text != "null")
+      if (std::string text = json.verbatim(value); text != "null") {
         fields_[std::string(key)] = {std::move(text), place};
+      }
     });
   });
 }

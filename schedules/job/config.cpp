@@ -85,8 +85,9 @@ class ConfigReader {
 
   void copy(Keys keys) {
     for (const auto& [key, name] : keys) {
-      if (config_.has(key))
+      if (config_.has(key)) {
         job_.arguments.set(name, {std::to_string(size(key)), file_, config_.line_of(key)});
+      }
     }
   }
 
@@ -128,8 +129,9 @@ class ConfigReader {
           {"intermediate_size", "moe_ffn_hidden_size"},
           {"moe_intermediate_size", "moe_ffn_hidden_size"}});
     if (size("num_experts_per_tok") == 1) add("--moe-router-pre-softmax");
-    if (size("n_group") > 1)
+    if (size("n_group") > 1) {
       copy({{"n_group", "moe_router_num_groups"}, {"topk_group", "moe_router_group_topk"}});
+    }
     const std::uint64_t shared = size("shared_expert_intermediate_size") +
                                  (std::uint64_t{size("n_shared_experts")} * size("moe_intermediate_size"));
     if (shared > 0) set("moe_shared_expert_intermediate_size", std::to_string(shared));
@@ -144,8 +146,9 @@ class ConfigReader {
     const Id period = std::max<Id>(size("moe_layer_freq"), 1);
     const Id step = std::max<Id>(size("decoder_sparse_step"), 1);
     std::string digits;
-    for (const Id layer : ids(layers))
+    for (const Id layer : ids(layers)) {
       digits += layer >= first && layer % period == 0 && (layer + 1) % step == 0 ? '1' : '0';
+    }
     for (const Id layer : config_.wholes("mlp_only_layers")) {
       if (layer < layers) digits[layer] = '0';
     }

@@ -129,8 +129,9 @@ void read_experts(const Arguments& arguments, Job& job) {
       arguments.choice("moe_token_dispatcher_type", {"allgather", "alltoall", "alltoall_seq", "flex"});
   if (type != "allgather") job.dispatcher = type == "flex" ? Dispatcher::deepep : Dispatcher::alltoall;
   const std::string backend = arguments.text("moe_flex_dispatcher_backend").value_or("deepep");
-  if (type == "flex" && backend != "deepep")
+  if (type == "flex" && backend != "deepep") {
     job.not_modelled.push_back(spelled("moe_flex_dispatcher_backend", backend));
+  }
   if (arguments.is_on("moe_pad_expert_input_to_capacity")) {
     job.capacity = std::max(arguments.real("moe_expert_capacity_factor").value_or(0), 0.0);
   }

@@ -56,8 +56,9 @@ class LogReader {
           "output from its beginning",
           file_);
     }
-    if (!ended_)
+    if (!ended_) {
       throw InvalidInput("the arguments that start here are cut off before their end", file_, {start_});
+    }
     undo_derivations(job_.arguments);
     // The first iteration compiles kernels and opens connections.
     if (times_.size() > 1) {

@@ -32,9 +32,10 @@ class Validator {
 
  private:
   void need(bool met, std::string_view name, std::string_view what) {
-    if (!met)
+    if (!met) {
       refusals_.push_back(
           refusal_at(arguments_, {name}, fmt::format("Megatron's {} needs {}", flag_of(name), what)));
+    }
   }
 
   bool divides(std::uint64_t part, std::string_view part_name, std::uint64_t whole, std::string_view name) {
@@ -57,19 +58,22 @@ class Validator {
               "global_batch_size");
     }
     if (mesh_.cp > 1) divides(std::uint64_t{2} * mesh_.cp, "2 x cp", job_.seq, "seq_length");
-    if (job_.sequence_parallel)
+    if (job_.sequence_parallel) {
       divides(std::uint64_t{mesh_.tp} * mesh_.cp, "tp x cp", job_.seq, "seq_length");
+    }
     need(job_.seq <= arguments_.number("max_position_embeddings").value_or(job_.seq),
          "max_position_embeddings", fmt::format("at least the sequence length, {}", job_.seq));
   }
 
   void check_shape() {
-    if (!arguments_.text("kv_channels"))
+    if (!arguments_.text("kv_channels")) {
       divides(shape_.heads, "the attention heads", shape_.hidden, "hidden_size");
+    }
     divides(mesh_.tp, "tp", shape_.heads, "num_attention_heads");
     divides(shape_.kv_heads, "the query groups", shape_.heads, "num_attention_heads");
-    if (mesh_.tp % shape_.kv_heads != 0 && shape_.kv_heads != shape_.heads)
+    if (mesh_.tp % shape_.kv_heads != 0 && shape_.kv_heads != shape_.heads) {
       divides(mesh_.tp, "tp", shape_.kv_heads, "num_query_groups");
+    }
     const std::vector<bool> sparse = shape_.expert_layers();
     need(sparse.size() == shape_.layers, "moe_layer_freq",
          fmt::format("an entry for each of the {} layers, not {}", shape_.layers, sparse.size()));
@@ -169,9 +173,10 @@ class Validator {
   /// A fork may have a flag that looks like a slip, so that is not called a fault.
   void check_names() {
     for (const char* name : {"batch_size", "checkpoint_activations", "model_parallel_size"}) {
-      if (uses(name))
+      if (uses(name)) {
         refusals_.push_back(
             refusal_at(arguments_, {name}, fmt::format("Megatron no longer takes {}", flag_of(name))));
+      }
     }
     for (const auto& [name, argument] : arguments_.all()) {
       if (const std::string_view meant = mistyped(name); !meant.empty()) {
@@ -200,8 +205,9 @@ class Validator {
     const Experts& experts = shape_.experts;
     divides(mesh_.ep, "ep", experts.number, "num_experts");
     divides(mesh_.etp, "expert tp", experts.ffn, "moe_ffn_hidden_size");
-    if (experts.group_topk < experts.groups)
+    if (experts.group_topk < experts.groups) {
       divides(experts.groups, "the router's groups", experts.number, "num_experts");
+    }
     need(experts.topk <= experts.number, "moe_router_topk", "no more than --num-experts");
     need(!shape_.bias || mesh_.etp == 1, "num_experts", "--disable-bias-linear, or an expert tp of 1");
     const bool padded = arguments_.is_on("moe_pad_expert_input_to_capacity");

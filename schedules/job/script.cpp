@@ -152,8 +152,9 @@ class ScriptReader {
   static std::map<std::string, std::string> essence(const Arguments& arguments, bool with_gpus = true) {
     std::map<std::string, std::string> values;
     for (const auto& [name, argument] : arguments.all()) {
-      if (role_of(name) != Role::harmless && (with_gpus || name != "world_size"))
+      if (role_of(name) != Role::harmless && (with_gpus || name != "world_size")) {
         values[name] = argument.doubt.empty() ? argument.value : "";
+      }
     }
     return values;
   }
@@ -168,15 +169,18 @@ class ScriptReader {
             "no `\\`",
             call.file, {call.line});
       }
-      if (walk.calls.size() == 1 || seen.insert(essence(arguments_of(call, walk), false)).second)
+      if (walk.calls.size() == 1 || seen.insert(essence(arguments_of(call, walk), false)).second) {
         launches.push_back(&call);
+      }
     }
     if (launches.empty()) refuse_for_no_launch(walk);
-    if (launch_ <= launches.size() && (launch_ > 0 || launches.size() == 1))
+    if (launch_ <= launches.size() && (launch_ > 0 || launches.size() == 1)) {
       return *launches[std::max<Id>(launch_, 1) - 1];
+    }
     std::vector<std::string> places;
-    for (const shell::Call* call : launches | std::views::take(8))
+    for (const shell::Call* call : launches | std::views::take(8)) {
       places.push_back(locate(call->file, {call->line}));
+    }
     throw InvalidInput(fmt::format("the script has {} ({}); choose one with --launch N, from 1",
                                    plural(launches.size(), "different launch"), fmt::join(places, ", ")),
                        source_.file);
@@ -184,8 +188,9 @@ class ScriptReader {
 
   [[noreturn]] void refuse_for_no_launch(const shell::Walk& walk) const {
     std::string cause = "no command of this script has Megatron's flags";
-    if (!walk.unread.empty())
+    if (!walk.unread.empty()) {
       cause += fmt::format("; it needs {}, which is not here", quote(walk.unread.back()));
+    }
     if (walk.exit_line != 0) cause += fmt::format("; it exits on line {}", walk.exit_line);
     if (walk.exit_line != 0 && !walk.consulted.empty()) {
       cause += fmt::format(" while {} unset (give --env NAME=VALUE)",

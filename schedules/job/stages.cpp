@@ -34,8 +34,9 @@ class Dealer {
     if (chunks_ || chunk_size_ || first_ || last_ || embedding_ + loss_ > 0) {
       return "Megatron takes no other flag that deals layers beside a layout";
     }
-    if (const std::string fault = layout_fault(layout, pp_); !fault.empty())
+    if (const std::string fault = layout_fault(layout, pp_); !fault.empty()) {
       return "Megatron refuses this layout: " + fault;
+    }
     if (const Id found = count_of(layout, 't'); found != shape_.layers) {
       return fmt::format("the layout has {}, and the model {}", plural(found, "decoder layer"),
                          shape_.layers);

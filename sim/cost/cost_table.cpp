@@ -175,8 +175,9 @@ std::string CostTable::describe(const std::vector<const Program*>& programs) con
   }
   for (const std::string_view entry : split(text_, ',')) {
     const auto op = op_named(split(entry, '=').front());
-    if (!entry.empty() && !entry.starts_with("stages") && (!op || *op > Op::collective))
+    if (!entry.empty() && !entry.starts_with("stages") && (!op || *op > Op::collective)) {
       parts.emplace_back(entry);
+    }
   }
   if (any(&Program::has_layers)) parts.emplace_back("and other nodes at their defaults");
   return fmt::to_string(fmt::join(parts, ", "));

@@ -59,11 +59,14 @@ void check_keys(const SettingsFile& file) {
   for (const Figure& figure : figures) known.emplace_back(figure.key);
   for (const std::string& key : file.keys()) {
     if (std::ranges::find(known, key) != known.end()) continue;
-    file.refuse(key, fmt::format("a GPU has no {}; it has {}", quote(key), enumerate(known, "and")));
+    file.refuse(key, fmt::format("a GPU has no {}{}", quote(key), choose_from(key, known)));
   }
-  if (file.has("version") && file.whole("version") != 1)
+  if (file.has("version") && file.whole("version") != 1) {
     file.refuse("version", "this pipevet reads version 1");
+  }
 }
+
+}  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): a GPU can be like a built-in one alone.
 Gpu read_gpu(const Source& source) {
@@ -87,8 +90,6 @@ Gpu read_gpu(const Source& source) {
   return gpu;
 }
 
-}  // namespace
-
 std::vector<std::string> gpu_names() {
   std::vector<std::string> names;
   names.reserve(gpu_files.size());
@@ -98,8 +99,9 @@ std::vector<std::string> gpu_names() {
 
 Gpu load_gpu(const std::string& name_or_path) {
   if (const auto source = built_in_gpu(name_or_path)) return read_gpu(*source);
-  if (std::error_code absent; std::filesystem::exists(name_or_path, absent))
+  if (std::error_code absent; std::filesystem::exists(name_or_path, absent)) {
     return read_gpu(read_source(name_or_path));
+  }
   throw InvalidInput(fmt::format("--gpu takes {}, or a file; there is no {}{}", enumerate(gpu_names(), "or"),
                                  quote(name_or_path), did_you_mean(name_or_path, gpu_names())));
 }

@@ -5,6 +5,8 @@
 
 namespace pipevet {
 
+struct Source;
+
 /// A GPU and the cluster around it. docs/costs.md says what each figure means, and which are fitted.
 struct Gpu {
   std::string name{};
@@ -39,7 +41,9 @@ struct Gpu {
 
 std::vector<std::string> gpu_names();
 
-/// A built-in GPU, or one from a file. Throws InvalidInput.
+/// Both throw InvalidInput.
+Gpu read_gpu(const Source& source);
+/// A built-in GPU, or one from a file.
 Gpu load_gpu(const std::string& name_or_path);
 
 }  // namespace pipevet

@@ -6,16 +6,18 @@ JobCosts::JobCosts(const Job& job, const Gpu& gpu)
     : workload_(job, gpu), stages_(stages_in(job.layout, job.shape.expert_layers())) {}
 
 const Piece& JobCosts::piece_of(const Program& program, const LayerNode& node, LayerNode::Kind end) const {
-  if (node.layer == LayerNode::no_layer)
+  if (node.layer == LayerNode::no_layer) {
     return end == LayerNode::loss ? workload_.loss() : workload_.embedding();
+  }
   const Stage& stage = stages_[program.passes[node.pass].stage];
   return workload_.layer(stage, node.layer - stage.layers.front().index);
 }
 
 double JobCosts::step(const Program& program, Id step) const {
   const auto [op, stream, hook, guarded, arg] = program.steps[step];
-  if (op == Op::reduce_grad || op == Op::unshard)
+  if (op == Op::reduce_grad || op == Op::unshard) {
     return workload_.sync(stages_, arg, op == Op::reduce_grad).taken;
+  }
   // A pass's overhead holds the compute stream. With two streams, its own step may be on the other.
   const bool two_streams = workload_.job().overlap_experts;
   if (is_pass(op)) return two_streams ? 0 : workload_.pass_ms();

@@ -55,9 +55,10 @@ Part Parts::grouped_qkv() const {
 Part Parts::latent_qkv(const Latent& latent) const {
   Part down;
   for (const double rank : {1.0 * latent.q_rank, 0.0 + latent.kv_rank + latent.rope_dim}) {
-    if (rank > 0)
+    if (rank > 0) {
       down = down + kernels_.linear(own_tokens_, h_, rank) +
              norm(own_tokens_ * rank).keeping(own_tokens_ * rank * value_);
+    }
   }
   const double kv_width = shape_.heads / tp_ * (shape_.head_dim + latent.v_dim);
   const double all = tokens_ * (query_width() + key_width() + value_width());

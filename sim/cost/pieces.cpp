@@ -33,8 +33,9 @@ struct PieceMaker::Draft {
 double Piece::ms(const LayerNode& node, bool paired) const {
   const Node& price = nodes.at(node.kind);
   const bool forward = node.direction == Op::F;
-  if (!node.computes())
+  if (!node.computes()) {
     return forward ? price.forward / price.forward_calls : price.input / price.backward_calls;
+  }
   if (forward) return price.forward * (paired ? paired_stretch : forward_stretch);
   const double backward =
       (node.direction == Op::W ? 0 : price.input) + (node.direction == Op::I ? 0 : price.weight);
@@ -103,8 +104,9 @@ void PieceMaker::add_context_traffic(Draft& draft) const {
 double PieceMaker::exchange_ms() const {
   const Group group{job_.mesh.ep, job_.mesh.etp};
   const double token = job_.shape.hidden * job_.precision.value;
-  if (job_.dispatcher == Dispatcher::alltoall)
+  if (job_.dispatcher == Dispatcher::alltoall) {
     return links_.all_to_all(group, parts_.routed_tokens() * token);
+  }
   const double all = parts_.own_tokens() * token;
   if (job_.dispatcher == Dispatcher::allgather) return links_.gather(group, all * group.size);
 

@@ -66,8 +66,9 @@ Weights Workload::weights_of(std::span<const Stage> stages, Id stage) const {
 
 Weights Workload::weights_of_rank(std::span<const Stage> stages, Id rank) const {
   Weights weights;
-  for (Id stage = rank; stage < stages.size(); stage += job_.pp)
+  for (Id stage = rank; stage < stages.size(); stage += job_.pp) {
     weights = weights + weights_of(stages, stage);
+  }
   return weights;
 }
 

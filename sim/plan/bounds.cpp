@@ -118,8 +118,9 @@ double Bounds::paired_ms(Id rank) const {
 /// What is left of a rank's reductions after its last backward.
 double Bounds::reduce_ms(Id rank) const {
   double total = 0;
-  for (const Id chunk : ids(job_.overlap_reduce ? 1 : vp_))
+  for (const Id chunk : ids(job_.overlap_reduce ? 1 : vp_)) {
     total += workload_.sync(stages_, (chunk * pp_) + rank, true).dense;
+  }
   return std::max(total, workload_.sync(stages_, rank, true).all);
 }
 

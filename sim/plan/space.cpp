@@ -173,8 +173,9 @@ class Space::Explorer {
       return;
     }
     const Ids steps = ids(1, selective_);
-    if (const auto step = std::ranges::find_if(steps, fits); step != steps.end())
+    if (const auto step = std::ranges::find_if(steps, fits); step != steps.end()) {
       found.push_back(described(*step));
+    }
     if (jobs_.size() == selective_) return;
 
     const Ids depths = ids(
@@ -334,8 +335,9 @@ std::vector<std::string> replaced_flags(const Arguments& arguments) {
   for (const std::string_view name : searched_names()) {
     const auto value = effective_value(arguments, name);
     if (value) flags.push_back(value == "false" ? spelled(name, *value) : flag_of(name));
-    if (value == "selective" && !arguments.names("recompute_modules"))
+    if (value == "selective" && !arguments.names("recompute_modules")) {
       flags.back() += " (or --recompute-activations)";
+    }
   }
   return flags;
 }

@@ -141,8 +141,9 @@ void explain(const Analysis& analysis, const std::vector<Hold>& holds, Finding& 
     const Hold& hold = holds[i];
     const Hold& next = holds[(i + 1) % holds.size()];
     f.details.push_back(tell(analysis, hold, next));
-    if (hold.held != hold.blocker)
+    if (hold.held != hold.blocker) {
       f.arrows.push_back(arrow_between(analysis.program, hold.held, hold.blocker));
+    }
     f.arrows.push_back(arrow_between(analysis.program, hold.blocker, next.held));
   }
   if (holds.size() > most_lines) f.details.push_back(fmt::format("and {} more", holds.size() - most_lines));

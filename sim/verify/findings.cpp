@@ -52,7 +52,8 @@ void Findings::hint_for_messages(const std::string& hint) {
 
 std::vector<Finding> Findings::listed() const {
   std::vector<Finding> sorted = kept_;
-  std::ranges::stable_sort(sorted, {}, [](const Finding& f) { return Kind{f.severity, f.rule}; });
+  std::ranges::stable_sort(
+      sorted, {}, [](const Finding& f) { return std::tuple(f.severity, f.rule != Rule::undecided, f.rule); });
   return sorted;
 }
 

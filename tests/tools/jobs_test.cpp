@@ -52,8 +52,9 @@ TEST_CASE("a log's own figures stand beside the prediction, until the job is cha
   const Shell shell;
   std::string log = "---- arguments ----\n";
   const Arguments arguments = arguments_from(dense_model);
-  for (const auto& [name, argument] : arguments.all())
+  for (const auto& [name, argument] : arguments.all()) {
     log += fmt::format("  {} .... {}\n", name, argument.value);
+  }
   shell.write("train.log", log +
                                "---- end of arguments ----\nelapsed time per iteration (ms): 900.0 "
                                "|\nelapsed time per iteration (ms): 250.0 |\n");
@@ -96,8 +97,9 @@ TEST_CASE("a plan's flags give the figures that it shows") {
             " -- --pipeline-model-parallel-size 4 --no-overlap-moe-expert-parallel-comm")
           .answer();
   REQUIRE(!pinned["plans"].empty());
-  for (const nlohmann::json& plan : pinned["plans"])
+  for (const nlohmann::json& plan : pinned["plans"]) {
     CHECK((plan["pp"] == 4 && plan["schedule"] != "combined"));
+  }
 }
 
 TEST_CASE("plan says why nothing fits") {

@@ -45,14 +45,16 @@ struct Compared {
 
 Compared compared(const std::vector<std::string>& traces) {
   std::vector<measured::RankRecording> ranks;
-  for (const std::string& text : traces)
+  for (const std::string& text : traces) {
     std::ranges::move(measured::read_trace({text, "trace.json"}), std::back_inserter(ranks));
+  }
   const measured::MeasuredStep step(measured::one_pipeline(std::move(ranks)));
   const measured::Replica replica(step, {});
   std::string partings;
   for (const Findings* findings : {&replica.simulated.findings, &replica.partings}) {
-    for (const Finding& finding : findings->listed())
+    for (const Finding& finding : findings->listed()) {
       partings += fmt::format("{}: {}\n", name(finding.rule), finding.message);
+    }
   }
   return {replica.costs, partings, step.makespan, replica.simulated.analysis->timeline.makespan};
 }

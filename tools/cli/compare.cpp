@@ -119,8 +119,9 @@ bool is_refusal(const Finding& finding) {
 Verdict compare(const Options& options) {
   std::vector<Source> sources;
   std::ranges::transform(options.compare.files, std::back_inserter(sources), read_source);
-  if (std::ranges::any_of(sources, measured::is_trace, &Source::text))
+  if (std::ranges::any_of(sources, measured::is_trace, &Source::text)) {
     return compare_traces(options, std::move(sources));
+  }
   if (!options.output.empty()) throw InvalidInput("-o saves the costs of traces, and these are none");
   const auto holds_job = [&](const Source& source) { return is_job(options, source); };
   if (options.job.given() || !options.compare.variants.empty() || std::ranges::any_of(sources, holds_job)) {
@@ -154,8 +155,9 @@ Verdict compare(const Options& options) {
   std::vector<Picture> pictures(contenders.size());
   Comparison comparison =
       pipevet::compare(contenders, options.checks(), options.cost_text(), [&](Id i, const Report& report) {
-        if (options.draws())
+        if (options.draws()) {
           pictures[i] = picture_of(contenders[i].name, report.analysis.get(), report.findings);
+        }
       });
   if (options.draws()) draw_standings(options, comparison, contenders, std::move(pictures));
   for (Finding& warning : warnings) comparison.findings.add(std::move(warning));

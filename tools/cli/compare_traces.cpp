@@ -28,13 +28,15 @@ measured::Recording recording_of(const Options& options, std::vector<Source> sou
       options.has_sizes() || options.job.given() || !options.costs.empty() || !options.settings.empty() ||
       !options.blocks.empty() || !options.compare.schedules.empty() || !options.compare.variants.empty() ||
       std::ranges::any_of(options.model, [](const auto& flag) { return !flag.second.empty(); });
-  if (other_flags)
+  if (other_flags) {
     throw InvalidInput(
         "traces have their own schedule and costs; -o saves those costs, for use with another");
+  }
   std::vector<measured::RankRecording> ranks;
   for (Source& source : sources) {
-    if (!measured::is_trace(source.text))
+    if (!measured::is_trace(source.text)) {
       throw InvalidInput("this is no trace, and the other files are", source.file);
+    }
     std::ranges::move(measured::read_trace(std::move(source)), std::back_inserter(ranks));
   }
   return measured::one_pipeline(std::move(ranks));
@@ -84,17 +86,19 @@ void draw_sides(const Options& options, const Sides& sides) {
   page.pictures.push_back(
       picture_of("simulated", sides.replica.simulated.analysis.get(), sides.replica.simulated.findings));
   for (Picture& picture : page.pictures) {
-    for (const Id row : ids(count(picture.rows)))
+    for (const Id row : ids(count(picture.rows))) {
       picture.rows[row].name = fmt::format("rank {}", sides.step.numbers[row]);
+    }
   }
   save_page(options, page);
 }
 
 std::string sides_text(const Sides& sides, const Screen& screen) {
   std::string text;
-  if (sides.observed)
+  if (sides.observed) {
     text += fmt::format("{}\n{}\n", styled("measured", "1", screen),
                         draw_timeline(*sides.replica.observed, screen));
+  }
   if (sides.observed && sides.simulated) {
     text += fmt::format("{}\n{}\n", styled("simulated", "1", screen),
                         draw_timeline(*sides.replica.simulated.analysis, screen));

@@ -32,7 +32,8 @@ void choice(CLI::App& command, const char* spelling, std::string& target,
   });
 }
 
-void number(CLI::App& command, const char* spelling, Id& target, Id least, Id most, const char* help) {
+template <class Target>
+void number(CLI::App& command, const char* spelling, Target& target, Id least, Id most, const char* help) {
   flag(command, spelling, target, "N", help)->check(CLI::Range(least, most).description(""));
 }
 
@@ -264,8 +265,9 @@ Invocation invocation_of(const std::vector<std::string>& words) {
     if (!words.empty() && words.front() == command.name) asked.command = &command;
   }
   if (asked.command == nullptr && !words.empty() && !words.front().starts_with('-')) {
-    if (words.front() == "capture")
+    if (words.front() == "capture") {
       throw InvalidInput("`capture` is part of the Python package: python -m pipevet capture");
+    }
     throw InvalidInput(fmt::format("there is no command {}{}", quote(words.front()),
                                    choose_from(words.front(), command_names())));
   }
@@ -301,6 +303,18 @@ Invocation invocation_of(const std::vector<std::string>& words) {
 }  // namespace
 
 Options read_options(const std::vector<std::string>& words) { return invocation_of(words).options; }
+
+std::shared_ptr<Subject> load_subject(const std::vector<std::string>& words,
+                                      std::optional<std::string> text) {
+  const Options options = read_options(words);
+  return std::make_shared<Subject>(
+      options.load(text ? Source{std::move(*text), options.file} : options.source(), true));
+}
+
+Examination examine_subject(std::shared_ptr<const Subject> subject, const std::vector<std::string>& words) {
+  return {read_options(words), std::move(subject),
+          words.at(0) == "sim" ? Examination::timing : Examination::verdict};
+}
 
 Verdict dispatch(const std::vector<std::string>& words) {
   const Invocation asked = invocation_of(words);

@@ -53,8 +53,9 @@ class LayoutTable {
                fmt::format("{:+.1f}%", 100 * ((prediction->step_s / baseline_) - 1)),
                fmt::format("{:.0f}", prediction->tflops), fmt::format("{:.1f}", prediction->peak_gib())};
     }
-    for (const Id size : {job.mesh.tp, job.mesh.cp, job.pp, job.vp(), job.mesh.dp, job.micro_batch})
+    for (const Id size : {job.mesh.tp, job.mesh.cp, job.pp, job.vp(), job.mesh.dp, job.micro_batch}) {
       cells.push_back(std::to_string(size));
+    }
     if (has_experts_) {
       cells.insert(cells.end(), {std::to_string(job.mesh.ep), std::to_string(job.mesh.etp),
                                  job.overlap_experts ? "yes" : "-"});
@@ -98,8 +99,9 @@ std::string rejections_text(const plan::Result& result, const Gpu& gpu) {
   std::vector<std::pair<std::string, std::uint64_t>> causes(rejections.causes.begin(),
                                                             rejections.causes.end());
   std::ranges::stable_sort(causes, std::greater(), [](const auto& cause) { return cause.second; });
-  for (const auto& [cause, number] : causes | std::views::take(3))
+  for (const auto& [cause, number] : causes | std::views::take(3)) {
     text += fmt::format("{:11}as in: {}\n", "", printable(cause));
+  }
   return text.empty() ? "" : "Of the other layouts:\n" + text + "\n";
 }
 
@@ -190,8 +192,9 @@ std::string plans_text(const Planning& planning, const Screen& screen) {
   const std::vector<plan::Plan>& plans = planning.result.plans;
   std::string text =
       labelled("job", model_text(planning.loaded), screen) + omissions_text(planning.loaded, screen) + "\n";
-  if (plans.empty())
+  if (plans.empty()) {
     return text + rejections_text(planning.result, gpu) + findings_text(planning.findings, "", screen);
+  }
 
   LayoutTable table("plan", planning.result.job.shape.experts.number > 0);
   if (const auto& own = planning.own) {
@@ -215,8 +218,9 @@ std::string plans_text(const Planning& planning, const Screen& screen) {
   text += table.text() +
           fmt::format("Each plan is verified, and fits. =N marks a tie with plan N.\n{}\n\n", band_text(gpu));
   text += rejections_text(planning.result, gpu);
-  if (!planning.model_flags.empty())
+  if (!planning.model_flags.empty()) {
     text += fmt::format("Megatron's flags for every plan:\n{}\n\n", printable(planning.model_flags));
+  }
   const std::string heading = planning.replaced.empty() ? "Each plan's own flags:"
                                                         : fmt::format("Each plan's flags, in place of {}:",
                                                                       enumerate(planning.replaced, "and"));

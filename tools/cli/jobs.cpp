@@ -96,8 +96,9 @@ Subject job_subject(const Options& options, const JobInput& input, const Argumen
 JobStanding standing_of(std::string name, const Options& options, const JobInput& input,
                         const Arguments& variant) {
   const Subject subject = job_subject(options, input, variant);
-  if (!subject.job || !input.gpu)
+  if (!subject.job || !input.gpu) {
     throw InvalidInput("to time a job, give --gpu " + enumerate(gpu_names(), "or"));
+  }
   const Forecast forecast(subject.schedule, subject.job->job, *input.gpu, options.checks());
   const Report& report = forecast.report;
   JobStanding standing{std::move(name), *subject.job, report.findings, forecast.prediction};

@@ -150,8 +150,9 @@ std::string examination_json(const Examination& examination, const std::optional
     add_forecast(json, *subject.job, *examination.prediction);
   } else if (summary) {
     Json& path = json["critical_path"] = Json::array();
-    for (const Id node : summary->critical_path)
+    for (const Id node : summary->critical_path) {
       path.push_back(critical_json(*examination.report.analysis, node));
+    }
   }
   if (output) json["output"] = *output;
   if (const auto& found = examination.found) {

@@ -143,8 +143,9 @@ Subject Options::load(bool takes_block) const { return load(source(), takes_bloc
 
 Subject Options::load(Source source, bool takes_block) const {
   if (has_range()) throw InvalidInput("only `check` takes a range");
-  if (measured::is_trace(source.text))
+  if (measured::is_trace(source.text)) {
     throw InvalidInput("this is a trace, which `pipevet compare` reads", source.file);
+  }
   if (is_job(*this, source)) return job_subject(*this, JobInput(*this, source));
   if (tensor::is_block(source.text)) {
     if (takes_block) return lone_block(*this, source);
@@ -180,8 +181,9 @@ std::string Options::cost_text() const {
       continue;
     }
     const std::string text = plain_text(read_source(given));
-    for (const std::string_view line : split(text, '\n'))
+    for (const std::string_view line : split(text, '\n')) {
       entries.emplace_back(line.substr(0, line.find('#')));
+    }
   }
   return fmt::to_string(fmt::join(entries, ","));
 }

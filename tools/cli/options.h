@@ -39,10 +39,11 @@ struct RunOptions {
   std::string work;
   std::string dtype;
   Id nproc = 0;
-  Id iterations = 5;
-  Id tokens = 8;
-  Id hidden = 32;
-  double timeout = 10;
+  // Where these are not given, exec::Settings has the defaults.
+  std::optional<Id> iterations;
+  std::optional<Id> tokens;
+  std::optional<Id> hidden;
+  std::optional<double> timeout;
   bool force = false;
 };
 

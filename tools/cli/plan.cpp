@@ -56,8 +56,9 @@ Planning planning_of(const Options& options) {
   LoadedJob loaded{result.plans.empty() ? result.job : result.plans.front().job, {}, input.file.assumed, gpu};
   Planning planning{std::move(result), std::move(loaded)};
   for (const Finding& finding : input.file.findings) planning.findings.add(finding);
-  if (planning.result.plans.empty())
+  if (planning.result.plans.empty()) {
     planning.findings.add(no_plan(planning.result.rejections, planning.result.job, gpu));
+  }
 
   if (!input.file.is_model) planning.replaced = plan::replaced_flags(input.file.arguments);
   if (input.file.is_model) {

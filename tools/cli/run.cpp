@@ -28,13 +28,12 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
       {"cpu", BackendKind::cpu}, {"mpi", BackendKind::mpi}, {"nccl", BackendKind::nccl}};
   const std::map<std::string_view, Dtype> dtypes{
       {"f64", Dtype::f64}, {"f32", Dtype::f32}, {"bf16", Dtype::bf16}};
-  exec::Settings settings{.backend = backends.at(run.backend),
-                          .nproc = run.nproc,
-                          .dtype = dtypes.at(dtype_of(run)),
-                          .tokens = run.tokens,
-                          .hidden = run.hidden,
-                          .iterations = run.iterations,
-                          .timeout = exec::Seconds(run.timeout)};
+  exec::Settings settings{
+      .backend = backends.at(run.backend), .nproc = run.nproc, .dtype = dtypes.at(dtype_of(run))};
+  if (run.tokens) settings.tokens = *run.tokens;
+  if (run.hidden) settings.hidden = *run.hidden;
+  if (run.iterations) settings.iterations = *run.iterations;
+  if (run.timeout) settings.timeout = exec::Seconds(*run.timeout);
   const bool on_gpus = settings.backend == BackendKind::nccl;
   if (settings.dtype == (on_gpus ? Dtype::f64 : Dtype::bf16)) {
     throw InvalidInput(
@@ -46,14 +45,14 @@ exec::Settings settings_of(const RunOptions& run, const Runtime& runtime) {
   if (runtime.buffered || runtime.ordered_launch || runtime.cold_start) {
     throw InvalidInput("of the runtime's modifiers, a run can only be `blocking`");
   }
-  if (std::isnan(run.timeout) || run.timeout <= 0 || run.timeout > 1e6) {
+  if (const double seconds = settings.timeout.count(); std::isnan(seconds) || seconds <= 0 || seconds > 1e6) {
     throw InvalidInput("--timeout takes seconds, above 0 and up to 1000000");
   }
   settings.on_abandoned = [](Id rank, std::string_view why) {
     note(fmt::format("pipevet: rank {} ends: {}\n", rank, why));
   };
   if (isatty(STDERR_FILENO) != 0) {
-    settings.on_iteration = [all = run.iterations](Id iteration) {
+    settings.on_iteration = [all = settings.iterations](Id iteration) {
       note(iteration == 0 ? "warming up\r" : fmt::format("iteration {} of {}\r", iteration, all));
     };
   }

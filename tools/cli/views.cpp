@@ -14,8 +14,9 @@ namespace pipevet::cli {
 namespace {
 
 std::string title_of(const Options& options) {
-  if (!options.file.empty())
+  if (!options.file.empty()) {
     return options.file == "-" ? "standard input" : std::filesystem::path(options.file).filename().string();
+  }
   std::vector<std::string> parts{options.schedule};
   for (const auto& [name, size] :
        {std::pair{"pp", options.pp}, {"vp", options.vp}, {"microbatches", options.microbatches}}) {
@@ -33,8 +34,9 @@ void check_views(const Options& options) {
   for (const auto& [flag, path] :
        {std::pair{"--trace", options.trace}, {"--html", options.html}, {"--svg", options.svg}}) {
     if (path.empty()) continue;
-    if (path == "-")
+    if (path == "-") {
       throw InvalidInput(fmt::format("{} needs a file; standard output holds the report", flag));
+    }
     if (!paths.insert(std::filesystem::absolute(path).lexically_normal()).second) {
       throw InvalidInput("two outputs have this path", path);
     }
@@ -55,8 +57,9 @@ void add_facts(const LoadedJob& loaded, Page& page) {
   page.facts.emplace_back("Job", model_text(loaded));
   page.facts.emplace_back("Costs", fmt::format("predicted for {}; published runs were within {:.0f}%",
                                                gpu.name, 100 * gpu.worst_error));
-  if (!loaded.job.not_modelled.empty())
+  if (!loaded.job.not_modelled.empty()) {
     page.facts.emplace_back("Not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")));
+  }
   for (const std::string& assumption : loaded.assumed) page.facts.emplace_back("Assumed", assumption);
 }
 

@@ -73,17 +73,6 @@ void draw(const Examination& examination, const std::string& view, Output& out) 
   write_chrome_trace(*examination.report.analysis, out, examination.costs.get());
 }
 
-std::shared_ptr<Subject> load_subject(const Words& words, std::optional<std::string> text) {
-  const Options options = read_options(words);
-  return std::make_shared<Subject>(
-      options.load(text ? Source{std::move(*text), options.file} : options.source(), true));
-}
-
-Examination examine_subject(std::shared_ptr<Subject> subject, const Words& words) {
-  return {read_options(words), std::move(subject),
-          words.at(0) == "sim" ? Examination::timing : Examination::verdict};
-}
-
 /// Lets Ctrl-C end a search.
 void check_signals(const search::Progress& /*progress*/) {
   const nb::gil_scoped_acquire acquired;
@@ -138,7 +127,12 @@ void define(nb::module_& module) {
           nb::arg("view"), nb::arg("path").none());
 
   module.def("load", load_subject, nb::arg("words"), nb::arg("text").none(), WithoutGil());
-  module.def("examine", examine_subject, WithoutGil());
+  module.def(
+      "examine",
+      [](std::shared_ptr<Subject> subject, const Words& words) {
+        return examine_subject(std::move(subject), words);
+      },
+      WithoutGil());
   module.def(
       "search", [](const Words& words) { return search_for(read_options(words), check_signals); },
       WithoutGil());

@@ -69,8 +69,9 @@ class EventReader {
     json_.fields(arguments, "args", [&](std::string_view key, Value value) {
       if (key == "correlation") event.correlation = json_.integer(value, key);
       if (key == "half_of") event.half_of = json_.string(value, key);
-      if (key == "stuck")
+      if (key == "stuck") {
         json_.fail(json_.place_of(value), "this trace is of a run that hangs, so it has no step to compare");
+      }
       event.is_pass = event.is_pass || key == "stage";
     });
   }

@@ -93,8 +93,9 @@ class Examiner {
   std::vector<double> paces(double share) const {
     const auto groups = alike();
     std::map<Op, std::map<Id, std::vector<double>>> lengths;
-    for (const auto& [key, rows] : groups)
+    for (const auto& [key, rows] : groups) {
       lengths[std::get<Op>(key)][std::get<0>(key)].push_back(usual_length(rows, share));
+    }
     const auto mean = [](const std::vector<double>& all) {
       return std::reduce(all.begin(), all.end()) / count(all);
     };
@@ -162,8 +163,10 @@ class Examiner {
     auto transit = transits.begin();
     for (const auto& [ranks, crossings] : links) {
       const double own = *transit++;
-      if (own <= slow_link_factor * usual || !matters((own - usual) * static_cast<double>(crossings.size())))
+      if (own <= slow_link_factor * usual ||
+          !matters((own - usual) * static_cast<double>(crossings.size()))) {
         continue;
+      }
       const Crossing& worst = *std::ranges::max(crossings, {}, transit_of);
       report(Rule::slow_link, worst, worst.to,
              fmt::format("the link from rank {} to rank {} is slow: a message takes {:.3g} ms, and {:.3g} on "
@@ -215,8 +218,9 @@ class Examiner {
     for (const auto& [key, rows] : alike()) {
       const double usual = usual_length(rows);
       for (const Id row : rows) {
-        if (step(row).span.length() > slow_pass_factor * usual)
+        if (step(row).span.length() > slow_pass_factor * usual) {
           losses[step(row).rank].add(step(row).span.length() - usual, row);
+        }
       }
     }
     for (const Loss& loss : losses) {

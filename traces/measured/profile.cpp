@@ -66,15 +66,17 @@ Cell* cell_at(std::vector<Cell>& cells, double time) {
 bool time_by_kernels(const Events& events, RankRecording& rank) {
   std::unordered_map<std::int64_t, Cell*> launched;
   for (const Event& call : events.all) {
-    if (call.category == "cuda_runtime" || call.category == "cuda_driver")
+    if (call.category == "cuda_runtime" || call.category == "cuda_driver") {
       launched[call.correlation] = cell_at(rank.cells, call.span.start);
+    }
   }
   std::map<Cell*, Span> spans;
   for (const Event& kernel : events.all) {
     Cell* cell = kernel.category == "kernel" ? launched[kernel.correlation] : nullptr;
     // ScheduleGPipe's labels hold their messages too, whose kernels mostly wait.
-    if (cell == nullptr || (kernel.name.find("SendRecv") != std::string::npos) != is_message(cell->name))
+    if (cell == nullptr || (kernel.name.find("SendRecv") != std::string::npos) != is_message(cell->name)) {
       continue;
+    }
     Span& span = spans.try_emplace(cell, kernel.span).first->second;
     span.end = std::max(span.end, kernel.span.end);
   }
@@ -94,8 +96,9 @@ bool time_by_kernels(const Events& events, RankRecording& rank) {
 void time_by_labels(const Events& events, RankRecording& rank) {
   for (const Event& event : events.all) {
     Cell* cell = event.name == "gloo:recv" ? cell_at(rank.cells, event.span.end) : nullptr;
-    if (cell != nullptr && is_pass_cell(cell->name))
+    if (cell != nullptr && is_pass_cell(cell->name)) {
       cell->span.start = std::max(cell->span.start, event.span.end);
+    }
   }
   for (const Cell& cell : rank.cells) {
     if (is_message(cell.name)) rank.posts[cell.name] = cell.span.end;

@@ -59,8 +59,9 @@ std::string costs_of(const MeasuredStep& measured, Id rank, double scale) {
         (timed.span.length() * (timed.rank == rank ? scale : 1)) + usual[timed.rank]);
   }
   std::string text = fmt::format("stages={},p2p={:.4g}", program.stages, usual_transit(measured));
-  for (const auto& [key, times] : lengths)
+  for (const auto& [key, times] : lengths) {
     text += fmt::format(",{}@{}={:.5g}", name(key.second), key.first, median(times));
+  }
   return text;
 }
 

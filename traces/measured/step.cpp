@@ -15,8 +15,9 @@ Schedule schedule_of(const Recording& recording, Order& order) {
   std::string csv;
   for (const RankRecording& rank : recording.ranks) {
     for (const Cell& cell : rank.cells) {
-      if (cell.name.find_first_of(",\r\n") != std::string::npos)
+      if (cell.name.find_first_of(",\r\n") != std::string::npos) {
         throw InvalidInput(quote(cell.name) + " is not an action", rank.file);
+      }
     }
     csv += fmt::format("{}\n", fmt::join(std::views::transform(rank.cells, &Cell::name), ","));
   }
@@ -91,8 +92,9 @@ void add_crossings(const PassIndex& passes, MeasuredStep& measured) {
     const auto wanted = wanted_by(program, program.passes[reader]);
     if (!wanted || passes.maker(*wanted) == none) continue;
     const Crossing crossing{row_of(passes.maker(*wanted)), row_of(reader), reader};
-    if (measured.steps[crossing.from].rank != measured.steps[crossing.to].rank)
+    if (measured.steps[crossing.from].rank != measured.steps[crossing.to].rank) {
       measured.crossings.push_back(crossing);
+    }
   }
 }
 
@@ -116,8 +118,9 @@ void judge_waits(MeasuredStep& measured) {
   const auto met = [](const Crossing& crossing) { return std::max(crossing.sent, crossing.posted); };
   std::vector<std::multimap<double, const Crossing*>> meetings(measured.numbers.size());
   for (const Crossing& crossing : measured.crossings) {
-    for (const Id row : {crossing.from, crossing.to})
+    for (const Id row : {crossing.from, crossing.to}) {
       meetings[measured.steps[row].rank].emplace(met(crossing), &crossing);
+    }
   }
   for (Crossing& crossing : measured.crossings) {
     const auto last_other = [&](Id rank, double until) {

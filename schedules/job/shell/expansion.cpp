@@ -115,10 +115,12 @@ class Expander {
   Values lookup(std::string_view name, std::string_view subscript) {
     const Values& arguments = state_.variables["@"].values;
     if (name == "#") return {std::to_string(arguments.size())};
-    if (name == "?" || name == "$" || name == "!")
+    if (name == "?" || name == "$" || name == "!") {
       return {state_.doubt(Doubt::value, fmt::format("${}", name))};
-    if (const Id n = parse_number<Id>(name).value_or(0); n > 0 && n <= arguments.size())
+    }
+    if (const Id n = parse_number<Id>(name).value_or(0); n > 0 && n <= arguments.size()) {
       return {arguments[n - 1]};
+    }
     const auto found = state_.variables.find(name);
     if (found == state_.variables.end() || subscript.empty()) return {state_.value_of(name)};
     state_.spend(sizeof(std::string) * found->second.values.size());
@@ -149,8 +151,9 @@ class Expander {
     if (prefix == ' ' && text.empty()) return substitute(values, quoting);
     // What is unknown stays so, whatever is done to it.
     if (!plain) return substitute({mark_of(state_.undecided(all).doubt)}, quoting);
-    if (prefix == '#')
+    if (prefix == '#') {
       return append(std::to_string(subscript == "@" && is_certain(all) ? values.size() : plain->size()));
+    }
     if (prefix == '!' && subscript.empty()) return parameter(*plain + std::string(text), quoting);
 
     const bool colon = text.starts_with(':');

@@ -120,8 +120,9 @@ class Parser {
 
   void expect(std::string_view keyword, const Command& opened) {
     skip_lines();
-    if (!accept(keyword))
+    if (!accept(keyword)) {
       fail(fmt::format("expected `{}`, for what starts on line {}", keyword, opened.line));
+    }
   }
 
   std::size_t skip(std::size_t at) const {
@@ -156,8 +157,9 @@ class Parser {
     for (skip_lines(); !at_end() && !rest().starts_with(')') && !at_arm_end(); skip_lines()) {
       if (std::ranges::any_of(enders, [&](std::string_view ender) { return sees(ender); })) break;
       all.parts.push_back(and_or());
-      if (rest().starts_with(";&") || rest().starts_with(";;&"))
+      if (rest().starts_with(";&") || rest().starts_with(";;&")) {
         fail("pipevet does not follow a case that falls through");
+      }
       if (at_arm_end() || accept(";") || !accept("&")) continue;
       Command background{Command::subshell, line_};
       background.parts.push_back(std::move(all.parts.back()));

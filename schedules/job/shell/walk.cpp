@@ -286,8 +286,9 @@ class Walker {
       const std::string name = word.text.substr(0, name_length(word.text));
       if (word.text.starts_with('-')) options += word.text;
       if (name.empty()) continue;
-      if (options.find_first_of("nlu") != std::string::npos && keyword != "export")
+      if (options.find_first_of("nlu") != std::string::npos && keyword != "export") {
         refuse(fmt::format("{} {}", keyword, options));
+      }
       const bool is_local = keyword == "local" || (is_one_of(keyword, {"declare", "typeset"}) &&
                                                    options.find('g') == std::string::npos);
       if (options.find('i') != std::string::npos) state_.variables[name].integer = true;
@@ -331,16 +332,18 @@ class Walker {
                                                         {"return", Flow::returned},
                                                         {"exit", Flow::exited}};
     if (const auto jump = jumps.find(name); jump != jumps.end()) {
-      if (jump->second <= Flow::broke && !arguments.empty() && arguments[0] != "1")
+      if (jump->second <= Flow::broke && !arguments.empty() && arguments[0] != "1") {
         refuse(name + " " + arguments[0]);
+      }
       flow_ = jump->second;
       if (flow_ == Flow::exited) walk_.exit_line = state_.line;
       return Truth{arguments.empty() || arguments[0] == "0"};
     }
     if (name == "shopt" && std::ranges::count(arguments, "nocasematch") > 0) refuse("shopt nocasematch");
     if (name == "printf" && arguments.size() > 1 && arguments[0] == "-v") return forget(name, {arguments[1]});
-    if (is_one_of(name, {":", "true", "false", "echo", "printf", "cd", "mkdir"}))
+    if (is_one_of(name, {":", "true", "false", "echo", "printf", "cd", "mkdir"})) {
       return Truth{name != "false"};
+    }
     if (name == "eval") return evaluate(fmt::to_string(fmt::join(arguments, " ")), state_.line);
     if ((name == "source" || name == ".") && !arguments.empty()) return source(arguments[0]);
     if (name == "let" && !arguments.empty()) return arithmetic({arguments[0], state_.line});
@@ -399,10 +402,12 @@ class Walker {
         document != nullptr && document->expands ? expand_document(document->body, state_) : "";
     apart([&] {
       std::erase_if(state_.variables, [](const auto& entry) { return !entry.second.exported; });
-      if (text < file && file != fields.end())
+      if (text < file && file != fields.end()) {
         return evaluate(fmt::to_string(fmt::join(file, fields.end(), " ")), command.line);
-      if (document != nullptr)
+      }
+      if (document != nullptr) {
         return evaluate(document->expands ? input : document->body.text, document->body.line);
+      }
       if (file == fields.end()) return Truth{};
       state_.variables["@"].values.assign(file + 1, fields.end());
       state_.assign("0", *file);

@@ -167,8 +167,7 @@ def capture(tmp_path, capfd):
         marked = [
             (str(path), n) for n, line in enumerate(path.read_text().splitlines(), 1) if "# here" in line
         ]
-        # A doubt is the cause of the warnings that are listed before it.
-        findings = sorted(answer["findings"], key=lambda f: (f["severity"], f["rule"] != "undecided"))
+        findings = answer["findings"]
         assert [(f.get("file"), f.get("line")) for f in findings[:1]] == marked, findings
         return status, [finding["rule"] for finding in findings]
 

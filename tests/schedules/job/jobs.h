@@ -26,8 +26,9 @@ inline Arguments arguments_from(const std::string& flags) {
                                                  {"ep=", "--expert-model-parallel-size="}};
   std::vector<std::string> words = shell::fields_of(flags);
   for (std::string& word : words) {
-    if (const auto found = sizes.find(word.substr(0, 3)); found != sizes.end())
+    if (const auto found = sizes.find(word.substr(0, 3)); found != sizes.end()) {
       word.replace(0, 3, found->second);
+    }
   }
   return parse_flags(words);
 }

@@ -18,8 +18,9 @@ Predicted predicted(const Job& job, const Gpu& gpu = load_gpu("H100")) {
   const Schedule schedule = timed_schedule_of(job);
   const Forecast forecast(schedule, job, gpu, {});
   std::string findings;
-  for (const Finding& f : forecast.report.findings.listed())
+  for (const Finding& f : forecast.report.findings.listed()) {
     findings += fmt::format("{}[{}] {}\n", name(f.severity), name(f.rule), f.message);
+  }
   REQUIRE_MESSAGE(forecast.prediction, findings);
   return {forecast.prediction.value_or(Prediction()), findings};
 }
@@ -175,8 +176,9 @@ TEST_CASE("the planner's bounds hold against the engine") {
     CHECK(bounds.step_s() <= engine.step_s * (1 + 1e-9));
     CHECK(bounds.peak_gib() == doctest::Approx(engine.peak_gib()).epsilon(job.overlap_experts ? 0.2 : 1e-9));
     // With one stage and no replicas to wait for, every node is on the critical path.
-    if (job.pp == 1 && !job.overlap_experts && !job.distributed_optimizer)
+    if (job.pp == 1 && !job.overlap_experts && !job.distributed_optimizer) {
       CHECK(bounds.step_s() == doctest::Approx(engine.step_s).epsilon(1e-3));
+    }
   }
   CHECK(tried > 150);
 }

@@ -39,7 +39,7 @@ TEST_CASE("a fault that rests on a step in doubt is a warning") {
   };
   CHECK(differing(with_note("undecided", 0, 1)).errors == "collective-mismatch");
   CHECK(differing(with_note("undecided", 0, 0)).errors == "");
-  CHECK(differing(with_note("undecided", 0, 0)).warnings == "collective-mismatch undecided");
+  CHECK(differing(with_note("undecided", 0, 0)).warnings == "undecided collective-mismatch");
 
   const auto lacking = [](const std::string& header) {
     return run(program(0, 0, {"c: barrier; sync", "sync"}, header));

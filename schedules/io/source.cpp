@@ -1,0 +1,107 @@
+// From a file's bytes to its text.
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <system_error>
+
+#include "schedules/io/formats.h"
+#include "schedules/io/gzip.h"
+#include "schedules/limits.h"
+#include "schedules/text.h"
+
+namespace pipevet {
+namespace {
+
+/// As spreadsheets and PowerShell save it. The byte order mark stays, in UTF-8.
+std::string from_utf16(std::string bytes, const std::string& file) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(
+      iconv_open("UTF-8", bytes.front() == '\xFF' ? "UTF-16LE" : "UTF-16BE"), iconv_close);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t left = bytes.size();
+  std::size_t room = text.size();
+  iconv(converter.get(), &from, &left, &to, &room);
+  if (left > 0) throw InvalidInput("this UTF-16 file is damaged or cut off", file);
+  text.resize(text.size() - room);
+  return text;
+}
+
+std::string read_all(std::FILE* stream, const std::string& file, std::size_t expected) {
+  limits::file_bytes.check(expected, file);
+  std::string text;
+  text.reserve(expected + text_padding);
+  std::array<char, std::size_t{1} << 16> block{};
+  while (std::feof(stream) == 0) {
+    const std::size_t size = std::fread(block.data(), 1, block.size(), stream);
+    if (std::ferror(stream) != 0) {
+      throw InvalidInput("cannot read it: " + std::generic_category().message(errno), file);
+    }
+    // Ends an endless stream of zeros at once. No format here holds one.
+    if (text.empty() && size == block.size() && block[0] == 0 && block[1] == 0) {
+      throw InvalidInput("this is not a text file", file);
+    }
+    limits::file_bytes.check(text.size() + size, file);
+    text.append(block.data(), size);
+  }
+  return decoded(std::move(text), file);
+}
+
+}  // namespace
+
+std::string decoded(std::string bytes, const std::string& file) {
+  if (is_gzip(bytes)) bytes = gunzip(bytes, file);
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    return from_utf16(std::move(bytes), file);
+  }
+  return bytes;
+}
+
+void require_text(std::string_view text, const std::string& file) {
+  if (text.starts_with("PK\x03\x04")) {
+    throw InvalidInput("this is a workbook or a zip file; save the sheet as CSV", file, {1});
+  }
+  if (text.substr(0, 1024).find('\0') != std::string_view::npos) {
+    throw InvalidInput("this is not text in UTF-8, or in UTF-16 with a byte order mark", file, {1});
+  }
+  if (trim(text).empty()) throw InvalidInput("the file is empty", file, {1});
+}
+
+Source read_source(const std::string& path) {
+  if (path == "-") return {read_all(stdin, "<stdin>", 0), "<stdin>"};
+  const File stream(std::fopen(path.c_str(), "rb"));
+  if (!stream) throw InvalidInput("cannot open it: " + std::generic_category().message(errno), path);
+  std::error_code no_size;
+  const auto size = std::filesystem::file_size(path, no_size);
+  return {read_all(stream.get(), path, no_size ? 0 : size), path};
+}
+
+std::string_view without_mark(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+}
+
+std::string plain_text(const Source& source) {
+  std::string_view text = without_mark(source.text);
+  require_text(text, source.file);
+  std::string plain;
+  plain.reserve(text.size());
+  while (!text.empty()) {
+    std::size_t length = 1;
+    if (text.starts_with("\x1b[")) {
+      length = std::min(text.find_first_not_of("0123456789;?", 2), text.size() - 1) + 1;
+    } else if (!text.starts_with("\r\n")) {
+      plain += text.front() == '\r' ? '\n' : text.front();
+    }
+    text.remove_prefix(length);
+  }
+  return plain;
+}
+
+}  // namespace pipevet

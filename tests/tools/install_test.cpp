@@ -1,0 +1,38 @@
+// What `cmake --install` gives.
+
+#include "tests/shell.h"
+#include "tools/library/pipevet.h"
+
+namespace pipevet::test {
+namespace {
+
+TEST_CASE("the library answers as the command does") {
+  const std::string path = in_repository("examples/swapped-sends.csv");
+  const api::Report report = api::Program::load(path).check({"--runtime", "torch-eager"});
+  CHECK(report.verdict == api::Verdict::fault);
+  CHECK(report.findings.at(0).rank == 1U);
+  CHECK(report.json == Shell()(fmt::format("pipevet check '{}' --runtime torch-eager --json", path)).out);
+  CHECK_THROWS_AS(api::Program::parse("0F0,0X0"), api::InvalidInput);
+  CHECK_THROWS_AS(api::Program::schedule("1f1b", 2, 2).simulate({"--cost", "G=1"}), api::InvalidInput);
+}
+
+#ifdef PIPEVET_INSTALL
+TEST_CASE("an installation can be moved, built against and run, and knows nothing of the checkout") {
+  const Shell shell;
+  const auto built = shell(
+      fmt::format("set -e; {0} --prefix \"$PWD/first\"; mv first prefix; cp -r '{1}' consumer\n"
+                  "cmake -S consumer -B out -G Ninja -DCMAKE_PREFIX_PATH=\"$PWD/prefix\"; cmake --build out",
+                  PIPEVET_INSTALL, in_repository("tests/tools/consumer").string()));
+  REQUIRE_MESSAGE(built.status == 0, built.out, built.err);
+  CHECK(shell("out/consumer").out == "15 pass-order\n");
+  CHECK_CONTAINS(
+      shell("prefix/bin/pipevet sim prefix/share/pipevet/examples/jobs/qwen3-235b.sh --gpu H100").out, "GiB");
+  CHECK(shell("prefix/bin/pipevet --version").out.starts_with("pipevet 0."));
+  const auto uses = shell(fmt::format(
+      "{{ ldd prefix/libexec/pipevet/*; cat prefix/lib*/cmake/pipevet/*; }} | grep -F '{}'", PIPEVET_ROOT));
+  CHECK(uses.out == "");
+}
+#endif
+
+}  // namespace
+}  // namespace pipevet::test

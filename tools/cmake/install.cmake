@@ -1,0 +1,27 @@
+# The library that is installed has one header, and keeps everything else to itself.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+add_library(pipevet_api SHARED tools/library/pipevet.cpp)
+target_link_libraries(pipevet_api PRIVATE pipevet_commands)
+target_include_directories(pipevet_api INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(pipevet_api INTERFACE cxx_std_17)
+set_target_properties(pipevet_api PROPERTIES OUTPUT_NAME pipevet EXPORT_NAME pipevet
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} CXX_VISIBILITY_PRESET hidden)
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/pipevet)
+install(TARGETS pipevet_api EXPORT pipevet)
+install(FILES tools/library/pipevet.h TYPE INCLUDE)
+install(EXPORT pipevet NAMESPACE pipevet:: FILE pipevet-config.cmake DESTINATION ${package})
+write_basic_package_version_file(pipevet-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/pipevet-config-version.cmake DESTINATION ${package})
+install(DIRECTORY examples docs/schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/pipevet PATTERN __pycache__ EXCLUDE)
+
+# The program looks for its back ends beside itself, so bin/ has only a link to it.
+set(home ${CMAKE_INSTALL_LIBEXECDIR}/pipevet)
+install(TARGETS pipevet ${backend_modules} DESTINATION ${home})
+file(RELATIVE_PATH way /${CMAKE_INSTALL_BINDIR} /${home}/pipevet)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
+file(CREATE_LINK ${way} ${PROJECT_BINARY_DIR}/link/pipevet SYMBOLIC)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/link/ TYPE BIN)

@@ -1,0 +1,74 @@
+#include "tools/fuzz/targets.h"
+
+#include <array>
+
+#include "schedules/catalog.h"
+#include "schedules/io/formats.h"
+#include "schedules/job/job.h"
+#include "schedules/job/readers.h"
+#include "schedules/model/layout.h"
+#include "sim/cost/cost_table.h"
+#include "sim/cost/gpu.h"
+#include "sim/tensor/syntax/block.h"
+#include "sim/verify/verify.h"
+#include "traces/measured/replica.h"
+
+namespace pipevet::fuzz {
+namespace {
+
+const Schedule& sample() {
+  static const Schedule schedule = build_schedule({"combined", 2, 2, 2}, Lowering::torch);
+  return schedule;
+}
+
+/// A few bytes can ask for millions of passes, which is only slow.
+bool is_small(const Program& program) {
+  return std::uint64_t{program.stages} * program.microbatches * program.width < 10'000 &&
+         program.ranks.size() < 256;
+}
+
+void schedule(const std::string& text) {
+  const Schedule read = parse_schedule(text, "input");
+  if (!read.program || !is_small(*read.program)) return;
+  verify(read);
+  Output out;
+  write_schedule(read, "program", out);
+}
+
+template <auto Read>
+void job(const std::string& text) {
+  Arguments arguments = Read(Source{text, "input"}).arguments;
+  for (const char* size : {"world_size", "global_batch_size", "seq_length"}) {
+    if (!arguments.names(size)) arguments.set(size, {"256"});
+  }
+  const Job taken(arguments);
+}
+
+JobFile script(const Source& source) { return read_script(source, {}); }
+
+void trace(const std::string& text) {
+  const measured::MeasuredStep step(measured::one_pipeline(measured::read_trace({text, "input"})));
+  const measured::Replica replica(step, {});
+}
+
+constexpr std::array all{
+    Target{"csv", schedule},
+    Target{"program", schedule},
+    Target{"block", [](const std::string& text) { tensor::parse_block(text, "input"); }},
+    Target{"script", job<script>},
+    Target{"log", job<read_log>},
+    Target{"config", job<read_config>},
+    Target{"gpu", [](const std::string& text) { read_gpu({text, "input"}); }},
+    Target{"trace", trace},
+    Target{"assertion",
+           [](const std::string& text) { verify(sample(), {{}, {parse_expression(text, false)}}); }},
+    Target{"layout", [](const std::string& text) { parse_layout(text); }},
+    Target{"costs", [](const std::string& text) { verify(sample(), {}, CostTable(text, 4)); }},
+    Target{"bytes", [](const std::string& text) { plain_text({decoded(text, "input"), "input"}); }},
+};
+
+}  // namespace
+
+std::span<const Target> targets() { return all; }
+
+}  // namespace pipevet::fuzz
