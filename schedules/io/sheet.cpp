@@ -45,6 +45,7 @@ std::string_view unpadded(std::string_view cell) {
 
 /// Whether it is an action, or could be a mistyped one such as `OF0`, `F0` or `0 F0`.
 bool might_be_action(std::string_view cell) {
+  if (cell.find("OVERLAP_") != npos) return true;
   const std::size_t stage = cell.find_first_not_of("(\"' ");
   const std::size_t kind = cell.find_first_not_of(digits, stage);
   if (kind == npos) return false;

@@ -29,8 +29,8 @@ def spread(errors: list[float]) -> str:
 
 
 def print_scores(table: Json, each_row: bool) -> None:
-    ours: dict[tuple[str, ...], list[float]] = defaultdict(list)
-    peers: dict[tuple[str, ...], list[float]] = defaultdict(list)
+    ours: dict[str, list[float]] = defaultdict(list)
+    peers: dict[str, list[float]] = defaultdict(list)
     for row, got in zip(table["rows"], predictions(table["rows"], table["models"]), strict=True):
         peer = row.get("peer", {})
         errors = {

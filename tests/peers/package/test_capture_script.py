@@ -80,12 +80,22 @@ SOUND = {
     "FSDP and tensor parallelism": """
         from torch.distributed.fsdp import fully_shard
         from torch.distributed.tensor import parallel
-        mesh = dist.device_mesh.init_device_mesh("cpu", (2,))
+        mesh = dist.device_mesh.init_device_mesh("cuda", (2,))
         styles = {"0": parallel.ColwiseParallel(), "1": parallel.RowwiseParallel()}
         mlp = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 4))
         parallel.parallelize_module(mlp, mesh, styles)
         fully_shard(torch.nn.Linear(4, 4), mesh=mesh)(mlp(x[None])).sum().backward()
     """,
+    "autocast": """
+        with torch.autocast("cuda", torch.bfloat16):
+            half = x[None] @ x[:, None]
+        dist.send(half, 0) if rank else dist.recv(torch.empty(1, 1, dtype=torch.bfloat16), 1)
+    """,
+    "futures": """
+        torch.futures.wait_all([dist.all_reduce(x, async_op=True).get_future().then(lambda _: x.div_(2))])
+        print(float(x[0]), math.exp(x[0].item()))
+    """,
+    "a batch from an array": "dist.broadcast(torch.from_numpy(torch.ones(2).numpy()).to(rank), 0)",
     "a pipeline": """
         from torch.distributed.pipelining import PipelineStage, Schedule1F1B
         example = torch.ones(1, 4, requires_grad=True)
@@ -120,6 +130,22 @@ FAULTY = {
         "missing-wait",
         "x += 1\nwith torch.cuda.stream(torch.cuda.Stream()):\n    dist.all_reduce(x)  # here",
     ),
+    "a read before a callback": (
+        "missing-wait",
+        "dist.all_reduce(x, async_op=True).get_future().then(lambda _: x.div_(2))\nx.sum()  # here",
+    ),
+    "a path for GPUs": (
+        "collective-mismatch",
+        "if torch.cuda.is_available() and rank: dist.barrier()  # here",
+    ),
+    "ranks that draw differently": (
+        "collective-mismatch",
+        "for size in torch.randint(1, 1000, [9]).tolist(): dist.all_reduce(torch.ones(size))  # here",
+    ),
+    "two models": (
+        "collective-mismatch",
+        "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2 + rank, 3 - rank, False))  # here",
+    ),
     "an exception": ("exception", "assert rank == 0, 'no'  # here\ndist.barrier()"),
     "an exit": ("exception", "sys.exit(rank)  # here"),
     "a shape that no value mends": ("exception", "dist.all_reduce(x)\nx @ torch.ones(5)  # here"),
@@ -142,6 +168,10 @@ UNDECIDED = {
     "a branch": "dist.all_reduce(x)\nif x.sum() > 99: dist.barrier()  # here",
     "a branch on a number": "dist.all_reduce(x)\nif math.isnan(x[0].item() * 2): sys.exit()  # here",
     "a size": "dist.all_reduce(n := torch.tensor(2))\ndist.all_reduce(torch.ones(n.item()))  # here",
+    "a size in a list": "dist.all_reduce(x)\ntorch.ones(torch.tensor([x[0], x[1]]).long().max())  # here",
+    "a branch inside a print": "dist.all_reduce(x)\nprint(dist.barrier() if x[0] > 9 else 0)  # here",
+    "a shared array": "dist.all_reduce(torch.from_numpy(torch.ones(2).numpy()))  # here",
+    "another rank's file": "dist.barrier()\nopen('written by rank 0')  # here",
     "a mask": "dist.all_reduce(x)\ndist.all_reduce(y[x > 1])  # here",
     "an array": "dist.all_reduce(x)\n(x + 1).cpu().numpy()  # here",
     "an object": "dist.broadcast_object_list(['name'], 0)  # here",
@@ -208,6 +238,13 @@ def test_a_script_may_spawn_its_own_ranks_and_choose_its_runtime(capture):
     """
     assert capture(text, start="") == (0, ["deadlock"])
     assert capture(text, "--runtime", "torch-lazy", start="")[0] == 1
+
+
+def test_a_training_loop_passes_in_a_new_interpreter(tmp_path):
+    """There, much of PyTorch is first imported under the stand-ins."""
+    (tmp_path / "train.py").write_text(START + textwrap.dedent(SOUND["DistributedDataParallel"]))
+    words = [sys.executable, "-m", "pipevet", "capture", "--nproc", "2", tmp_path / "train.py"]
+    assert "\nok: no faults" in subprocess.run(words, capture_output=True, text=True).stdout
 
 
 def test_bad_usage_is_invalid(tmp_path):

@@ -126,7 +126,7 @@ def test_a_schedule_that_exists_is_run_for_every_rank(stages, tmp_path):
 
 def test_a_constructor_that_cannot_be_repeated_is_undecided(stages):
     class Forgetful(Ahead):
-        def __init__(self, stage, careless):
+        def __init__(self, stage, careless=None):
             super().__init__(stage, 2, torch.sub, careless)
 
     assert pipevet.check(pipevet.from_torch(Forgetful(*stages(0, of=2), 1))).verdict == "undecided"

@@ -1,16 +1,23 @@
 """The doors to capture. PyTorch is imported only when one is used."""
 
 import importlib.util
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import CannotCapture
+from ._errors import CannotCapture, InvalidInput
 from ._program import Program, load
 
 
 def require(package: str) -> None:
     if importlib.util.find_spec(package) is None:
         raise CannotCapture(f"this needs the package {package}, which is not installed")
+
+
+def _size(value: int) -> int:
+    if operator.index(value) < 1:
+        raise InvalidInput("pp, vp and microbatches are whole numbers from 1 up")
+    return operator.index(value)
 
 
 def from_torch(
@@ -28,6 +35,7 @@ def from_torch(
     require("torch")
     from ._capture import pytorch
 
+    pp, vp, microbatches = (None if size is None else _size(size) for size in (pp, vp, microbatches))
     return load(pytorch.record(schedule, pp, vp, microbatches, options))
 
 
@@ -48,4 +56,4 @@ def capture_megatron(
     require("megatron")
     from ._capture import megatron
 
-    return load(megatron.record(pp, vp, microbatches, forward_only, function, config))
+    return load(megatron.record(_size(pp), _size(vp), _size(microbatches), forward_only, function, config))

@@ -7,8 +7,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .memory import has_memory
+from .numbers import escapes
 from .recorder import Recorder
-from .values import escapes
 
 # Each takes only a shape from its arguments.
 _ALLOCATORS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}

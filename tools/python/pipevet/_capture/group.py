@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor, distributed
 
 from . import sites
+from .memory import has_memory
 from .origins import Origins
 from .recorder import Recorder, Step
+from .work import Work
 
 Tensors = Sequence[Tensor]
 
 
 def _type_of(tensor: Tensor) -> Step:
+    if tensor.is_sparse:
+        return {"dtype": str(tensor.dtype).removeprefix("torch.")}
     strides = {} if tensor.is_contiguous() else {"strides": list(tensor.stride())}
     return {"shape": list(tensor.shape), "dtype": str(tensor.dtype).removeprefix("torch."), **strides}
 
@@ -29,52 +32,6 @@ def _total(tensors: Tensors) -> Step:
 def _reduction(name: str, options: Any) -> str:
     op = getattr(options, "reduceOp", options) or distributed.ReduceOp.SUM
     return f"{name}({re.findall(r'[A-Z_]{2,}', str(getattr(op, 'op', op)))[-1].lower()})"
-
-
-class Work(distributed.Work):
-    def __init__(self, recorder: Recorder, request: str | None, results: Tensors) -> None:
-        super().__init__()
-        self._recorder = recorder
-        self._request = request
-        self._results = list(results)
-
-    def wait(self, timeout: object = None) -> bool:
-        self._recorder.wait(self._request)
-        return True
-
-    synchronize = block_current_stream = wait
-
-    def is_completed(self) -> bool:
-        self._recorder.doubt(
-            "the code asks whether a call has completed, which depends on timing", hint="call wait()"
-        )
-        self._recorder.hold_host(self._request, str(self._request))
-        return True
-
-    def result(self) -> list[Tensor]:
-        return self._results
-
-    def get_future(self) -> Any:
-        # In a backward, as for DistributedDataParallel, the wait for it is made in C++ and cannot be seen.
-        if torch._C._current_graph_task_id() != -1:
-            self.wait()
-        future = Future(self)
-        future.set_result(self._results)
-        return future
-
-
-class Future(torch.futures.Future):
-    def __init__(self, work: Work) -> None:
-        super().__init__()
-        self._work = work
-
-    def wait(self) -> Any:
-        self._work.wait()
-        return super().wait()
-
-    def then(self, callback: Any) -> Any:
-        self._work.wait()
-        return super().then(callback)
 
 
 class Group(distributed.ProcessGroup):
@@ -112,6 +69,10 @@ class Group(distributed.ProcessGroup):
     def _make_up(self, tensor: Tensor, like: Tensor | None = None) -> None:
         """Peers hold what this rank does, or else ones, which serve as a size, an index or a divisor."""
         recorder = self._recorder
+        if not has_memory(tensor):
+            return
+        if not (tensor.untyped_storage().resizable() or tensor.is_shared()):
+            recorder.doubt("a tensor is received in the memory of an array, whose reads are not recorded")
         source = (
             recorder.memory.made_up_at(like) if like is not None and len(self.members) == 1 else sites.here()
         )
@@ -147,10 +108,8 @@ class Group(distributed.ProcessGroup):
         recorder = self._recorder
         if not 0 <= peer < len(self.members):
             raise ValueError(f"there is no rank {peer} in a group of {len(self.members)}")
-        if tag != 0 and "nccl" not in self.backend:
-            recorder.doubt(
-                f"{self.backend} pairs messages by their tags, and pipevet by order alone, as NCCL does"
-            )
+        if tag != 0 and self.backend != "nccl":
+            recorder.doubt("gloo pairs messages by their tags, and pipevet by order alone, as NCCL does")
         step = self._batch or recorder.issue(
             "p2p", comm=self.comm, batched=self._is_batching, ops=[], **self._origins.site()
         )

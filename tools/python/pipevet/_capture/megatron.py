@@ -47,12 +47,12 @@ def _import() -> ModuleType:
             del sys.modules[_NEEDS_TRITON]
 
 
-def _check(given: Mapping[str, Any], vp: int) -> None:
+def _check(given: Mapping[str, Any]) -> None:
     from megatron.core.transformer import TransformerConfig
 
     known = [field.name for field in dataclasses.fields(TransformerConfig)]
     for name, value in given.items():
-        if name in _SIZES or (name in _MESH and value != 1):
+        if name in (*_SIZES, "hidden_size") or (name in _MESH and value != 1):
             raise InvalidInput(f"only the pipeline is captured, with the sizes pp and vp; leave out {name}")
         if name not in known and name != "mtp_standalone":
             guess = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
@@ -127,10 +127,8 @@ def record(
     function: Callable[..., object] | None,
     given: Mapping[str, Any],
 ) -> dict[str, Any]:
-    if min(pp, vp, microbatches) < 1:
-        raise InvalidInput("pp, vp and microbatches are whole numbers from 1 up")
     core = _import()
-    _check(given, vp)
+    _check(given)
     from megatron.core.pipeline_parallel import schedules
 
     from .megatron_model import SHAPE, Chunk, forward_step

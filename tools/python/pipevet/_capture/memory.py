@@ -35,7 +35,7 @@ class Memory:
         return self._blocks[storage]
 
     def region(self, tensor: torch.Tensor) -> Region:
-        if tensor.numel() == 0:
+        if tensor.numel() == 0 or tensor.is_sparse:
             return Region(next(self._numbers), 0, 1)
         block, width, first = self._block(tensor), tensor.element_size(), tensor.storage_offset()
         last = first + sum(

@@ -36,7 +36,7 @@ class Origins:
             if self._of_backward() and not torch.is_grad_enabled():
                 return apply(function, *args, **kwargs)  # A backward that is written as another's forward.
             origin = self._by_node[next_node()] = Origin(sites.here())
-            if torch.is_grad_enabled():
+            if torch.is_grad_enabled() and any(getattr(arg, "requires_grad", False) for arg in args):
                 self._calls[function.__name__] += 1
                 origin.name = f"call {self._calls[function.__name__]} of {function.__name__}"
             self._running.append(origin)

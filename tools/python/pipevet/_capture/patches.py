@@ -1,6 +1,7 @@
 """Changes to other people's modules, all of which are undone."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,24 @@ def part_of(owner: object, name: str) -> Any:
         label = getattr(owner, "__name__", type(owner).__name__)
         raise CannotCapture(f"capture needs {label}.{name}, which the installed version does not have")
     return getattr(owner, name)
+
+
+def always(value: object) -> Callable[..., object]:
+    """A new function each time: torch._dynamo refuses one that goes by two names."""
+    return lambda *args, **kwargs: value
+
+
+def class_like(base: type, make: Callable[[], object]) -> type:
+    """A class that takes any arguments, and can stand in an annotation or an isinstance."""
+
+    class Meta(type):
+        def __call__(cls, *args: object, **kwargs: object) -> object:
+            return make()
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, base)
+
+    return Meta(base.__name__, (), {})
 
 
 def _rebind(name: str, old: object, new: object) -> None:

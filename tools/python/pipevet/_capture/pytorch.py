@@ -35,6 +35,12 @@ def _enter(recorder: Recorder, patches: Patches) -> None:
     distributed.init_process_group("nccl")
     distributed.group.WORLD.comm = "pp"
     recorder.follows_copies = True
+    # The handshake before the first step is no part of one.
+    for base, name in [
+        (schedules.PipelineScheduleSingle, "_initialize_stage"),
+        (schedules.PipelineScheduleMulti, "_initialize_stages"),
+    ]:
+        patches.set(base, name, recorder.muted()(part_of(base, name)))
     # An exception is a finding, and needs no log of the whole schedule.
     patches.set(logging.getLogger(schedules.__name__), "disabled", True)
 
@@ -50,9 +56,6 @@ def _construct(kind: type, make: Make, recorder: Recorder, placement: list[int])
 
 
 def _step(recorder: Recorder, schedule: Any) -> None:
-    # The handshake before the first step is no part of one.
-    name = "_initialize_stage" if _is_single(type(schedule)) else "_initialize_stages"
-    setattr(schedule, name, recorder.muted()(part_of(schedule, name)))
     stages = [schedule._stage] if _is_single(type(schedule)) else schedule._stages
     batch = torch.ones(schedule._n_microbatches, WIDTH, requires_grad=True)
     with torch.enable_grad():
@@ -107,10 +110,12 @@ def _record_class(
 ) -> dict[str, Any]:
     if _is_single(kind) and vp not in (None, 1):
         raise InvalidInput(f"{kind.__name__} has one stage on each rank, so vp must be 1")
-    vp = 1 if _is_single(kind) else vp or 2
-    if min(pp, vp, microbatches) < 1:
-        raise InvalidInput("pp, vp and microbatches are whole numbers from 1 up")
+    vp = vp or (1 if _is_single(kind) else 2)
     options = {"loss_fn": _loss, **options}
+    try:
+        inspect.signature(kind).bind(None, microbatches, **options)
+    except TypeError as error:
+        raise InvalidInput(f"{kind.__name__}(stages, n_microbatches, ...) {error}") from None
 
     def make(stages: Any) -> Any:
         return kind(stages, microbatches, **options)
@@ -126,7 +131,7 @@ def _record_class(
 
 
 def _constructor_of(schedule: Any) -> Make:
-    """Its arguments are looked for among its attributes."""
+    """Its arguments are looked for among its attributes. One that is not there is not guessed."""
     _, *formals = inspect.signature(type(schedule)).parameters.values()
     names = [
         formal.name for formal in formals if formal.kind not in (formal.VAR_POSITIONAL, formal.VAR_KEYWORD)
@@ -134,7 +139,7 @@ def _constructor_of(schedule: Any) -> Make:
     if any(formal.kind == formal.VAR_KEYWORD for formal in formals):
         names.append("n_microbatches")
     known = {name.lstrip("_"): value for name, value in vars(schedule).items()}
-    return lambda stages: type(schedule)(stages, **{name: known[name] for name in names if name in known})
+    return lambda stages: type(schedule)(stages, **{name: known[name] for name in names})
 
 
 def _is_data(value: object) -> bool:
@@ -147,27 +152,26 @@ def _is_data(value: object) -> bool:
 
 
 def _holds_stage(value: object) -> bool:
-    items = (
-        value.values()
-        if isinstance(value, Mapping)
-        else value
-        if isinstance(value, list | tuple)
-        else [value]
-    )
-    return any(isinstance(item, PipelineStage) for item in items)
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_holds_stage, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, PipelineStage)
 
 
-def _adopt(twin: Any, schedule: Any, fresh: Any, fresh_own: Any) -> bool:
-    """Gives a rank's copy what its constructor makes otherwise than on the schedule's own rank, if it can."""
-    for name, value in vars(fresh).items():
-        usual = getattr(fresh_own, name, None)
-        if _holds_stage(value) and name not in ("_stage", "_stages"):
-            return False
-        if _is_data(value) and value != usual:
-            if getattr(schedule, name, None) != usual:
-                return False
-            setattr(twin, name, value)
-    return True
+def _differences(schedule: Any, here: Any, there: Any) -> dict[str, Any] | None:
+    """The attributes that differ on another rank, or None if they cannot be told.
+
+    `here` and `there` are newly constructed, for the schedule's own rank and for the other.
+    """
+    if here is None or there is None:
+        return None
+    if any(_holds_stage(value) for name, value in vars(there).items() if name not in ("_stage", "_stages")):
+        return None
+    differing = {
+        name: value
+        for name, value in vars(there).items()
+        if _is_data(value) and value != vars(here).get(name)
+    }
+    return differing if all(vars(schedule).get(name) == vars(here).get(name) for name in differing) else None
 
 
 def _transplant(schedule: Any, recorder: Recorder, placement: list[int]) -> Any:
@@ -208,9 +212,15 @@ def _record_instance(schedule: Any) -> dict[str, Any]:
 
     def build(recorder: Recorder) -> Any:
         twin = _transplant(schedule, recorder, placement)
-        if is_custom and (None in fresh or not _adopt(twin, schedule, fresh[recorder.rank], fresh[own])):
+        differences = _differences(schedule, fresh[own], fresh[recorder.rank]) if is_custom else {}
+        vars(twin).update(differences or {})
+        # A method that was replaced on the object is still bound to it.
+        replaced = [name for name, value in vars(twin).items() if callable(value) and hasattr(kind, name)]
+        for name in replaced:
+            delattr(twin, name)
+        if differences is None or replaced:
             recorder.doubt(
-                f"what the constructor of {kind.__name__} would make on other ranks is not known",
+                f"what this {kind.__name__} would be on other ranks cannot be told from one",
                 hint=f"give the class: from_torch({kind.__name__}, pp=..., microbatches=...)",
             )
         return twin

@@ -30,6 +30,7 @@ class Log:
     eager: bool = False
 
     def doubted_from(self) -> float:
+        """The first step that a real run may not issue."""
         ends = [note["step"] for note in self.notes if note["rule"] in ("exception", "undecided")]
         return float(min(ends, default="inf"))
 
@@ -42,6 +43,7 @@ class Recorder:
         self.memory = Memory()
         self.stream = "compute"
         self.is_muted = False
+        self.has_ddp = False
         # For a pipeline, whose messages must be traced back to the passes that made them.
         self.follows_copies = False
         self.follows_streams = True
@@ -65,6 +67,8 @@ class Recorder:
         if self.is_muted:
             return step
         if threading.get_ident() != self._thread:
+            if op in ("kernel", "record"):
+                return step
             self.doubt("another thread communicates, and its order against this one's is not recorded")
         if op != "wait":
             for request in self._settled.values():
@@ -77,7 +81,7 @@ class Recorder:
 
     def issue(self, op: str, **fields: Any) -> Step:
         """Adds a step that can be waited for. Launches are numbered in one series, and events in another."""
-        if self.is_muted:
+        if self.is_muted or (op == "record" and threading.get_ident() != self._thread):
             return {"op": op, "id": None, **fields}
         series = "e" if op == "record" else "#"
         self._calls[series] += 1

@@ -1,16 +1,18 @@
 """Runs a script as one rank, the way that torchrun would. It takes over its process."""
 
+import atexit
 import multiprocessing
 import os
 import runpy
 import signal
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from .patches import Patches
+from .patches import Patches, always
 from .recorder import Log, Recorder
 from .session import run_rank
 
@@ -18,13 +20,14 @@ from .session import run_rank
 def _stay_in_this_process(recorder: Recorder, patches: Patches) -> None:
     def spawn(
         fn: Callable[..., object], args: tuple[object, ...] = (), nprocs: int = 1, *more: Any, **options: Any
-    ) -> None:
+    ) -> Any:
         if nprocs != recorder.size:
             recorder.stop(
                 f"the script spawns {nprocs} ranks, and is captured with {recorder.size}",
                 hint=f"give --nproc {nprocs}",
             )
         fn(recorder.rank, *args)
+        return SimpleNamespace(join=always(True))
 
     for name in ("spawn", "start_processes"):
         patches.everywhere(torch.multiprocessing, name, spawn)
@@ -56,6 +59,10 @@ def record_rank(argv: list[str], rank: int, size: int, timeout: float) -> Log:
         {name: str(value) for name, value in variables.items()}, MASTER_ADDR="localhost", MASTER_PORT="29500"
     )
     sys.argv = argv
+    # A fork has its parent's random state, and ranks that draw alike would hide those that do not.
+    torch.default_generator.seed()
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed()
     sys.path[0] = os.path.dirname(os.path.abspath(argv[0]))
 
     def body(patches: Patches) -> None:
@@ -67,7 +74,9 @@ def record_rank(argv: list[str], rank: int, size: int, timeout: float) -> Log:
         )
         signal.setitimer(signal.ITIMER_REAL, timeout)
         patches.callback(signal.setitimer, signal.ITIMER_REAL, 0)
+        atexit._clear()
         runpy.run_path(argv[0], run_name="__main__")
+        atexit._run_exitfuncs()
 
     log = run_rank(recorder, body)
     if not log.comms and not log.notes:

@@ -10,20 +10,22 @@ from unittest import mock
 import torch
 
 from .._errors import CannotCapture, Error
-from . import sites, values
+from . import devices, sites, values
 from .accesses import Accesses
 from .buffers import name_buffers
-from .cuda import Gpu
 from .origins import Origins
 from .patches import Patches
 from .recorder import Log, Recorder, Stop
+from .streams import Gpu
 from .world import World
 
 _OLDEST = (2, 8)
-_NEEDS_GPU = re.compile(r"cuda|nvidia|\bgpus?\b|triton", re.IGNORECASE)
-_NO_BACKEND = re.compile(
-    r"No backend type associated|Could not find the default backend|does not support \w+$"
-)
+# By the first line of an exception: why a real run would not raise it.
+_OUR_DOING = {
+    r"MadeUpNumber": "a made-up number goes where it cannot be followed",
+    r"No backend type associated|'(Group|Work)' object has no": "this call is not recorded",
+    r"(?i)cuda|nvidia|triton|on GPU|GPU modules|CPU only": "this needs a real GPU",
+}
 
 
 def check_version() -> None:
@@ -47,17 +49,14 @@ def _blame(recorder: Recorder, error: BaseException) -> None:
         recorder.log.notes[-1].setdefault("details", []).append(
             f"The rank then ends at {sites.short(site)}: {first}"
         )
-    elif "MadeUpNumber" in first or "float is not JSON" in first or "int is not JSON" in first:
-        recorder.note(
-            "undecided",
-            f"a made-up number goes where it cannot be followed: {first}",
-            at=site,
-            details=details,
-        )
-    elif _NO_BACKEND.search(first) or "'Group' object has no" in first or "'Work' object has no" in first:
-        recorder.note("undecided", f"this call is not recorded: {first}", at=site, details=details)
-    elif _NEEDS_GPU.search(first) or (source.startswith(("assert", "raise")) and _NEEDS_GPU.search(source)):
-        recorder.note("undecided", f"this needs a real GPU: {first}", at=site, details=details)
+        return
+    reasons = [reason for pattern, reason in _OUR_DOING.items() if re.search(pattern, first)]
+    if source.startswith(("assert", "raise")) and "cuda" in source:
+        reasons.append("this needs a real GPU")
+    if isinstance(error, FileNotFoundError | EOFError) and any("comm" in step for step in recorder.log.steps):
+        reasons.append("another rank may be meant to write this file, and ranks do not wait for each other")
+    if reasons:
+        recorder.note("undecided", f"{reasons[0]}: {first}", at=site, details=details)
     else:
         recorder.note("exception", first, at=site, details=details)
 
@@ -71,6 +70,7 @@ def run_rank(recorder: Recorder, body: Callable[[Patches], object]) -> Log:
         origins.install(patches)
         World(recorder, origins, patches).install()
         Gpu(recorder).install(patches)
+        devices.install(recorder, patches)
         values.install(recorder, patches)
         patches.enter_context(Accesses(recorder))
         try:

@@ -1,5 +1,7 @@
 """Finds the line of the user's code that something comes from."""
 
+import ast
+import linecache
 import os
 import runpy
 import site
@@ -28,6 +30,8 @@ _HELPERS = {
     "deallocate_output_tensor",
 }
 
+_LOGGERS = {"print", "debug", "info", "warning", "log", "add_scalar", "set_postfix", "set_description"}
+
 Line = tuple[CodeType, int]
 
 
@@ -45,6 +49,10 @@ def _interest(code: CodeType, file: str) -> int:
     if file.startswith(_PACKAGES):
         return 1
     return 0 if file.startswith(_STANDARD) else 2
+
+
+def is_users(frame: FrameType) -> bool:
+    return _interest(frame.f_code, frame.f_code.co_filename) == 2
 
 
 def frames() -> Iterator[FrameType]:
@@ -78,3 +86,34 @@ def short(place: str) -> str:
 def inside(*functions: str) -> bool:
     """Whether one of these functions of PyTorch's is running."""
     return any(f.f_code.co_name in functions and f.f_code.co_filename.startswith(_TORCH) for f in frames())
+
+
+@cache
+def _logging_lines(file: str) -> set[int]:
+    """The lines that hold nothing but a call to print or to log, with no choice inside it."""
+    logs: set[int] = set()
+    others: set[int] = set()
+    for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+        call = node.value if isinstance(node, ast.Expr) else None
+        name = (
+            getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+            if isinstance(call, ast.Call)
+            else ""
+        )
+        if isinstance(node, ast.Expr) and name in _LOGGERS:
+            logs.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+        elif isinstance(
+            node,
+            ast.stmt | ast.IfExp | ast.BoolOp | ast.NamedExpr | ast.Lambda | ast.ListComp | ast.GeneratorExp,
+        ):
+            others.add(node.lineno)
+    return logs - others
+
+
+def only_logs() -> bool:
+    """Whether the nearest line that is no plumbing does nothing but log."""
+    frame = next((f for f in frames() if _interest(f.f_code, f.f_code.co_filename) > 0), None)
+    try:
+        return frame is not None and frame.f_lineno in _logging_lines(frame.f_code.co_filename)
+    except SyntaxError:
+        return False

@@ -1,8 +1,7 @@
 """Notices where a made-up value leaves its tensor and may steer the code."""
 
-import dis
-import operator
-import sys
+import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,154 +10,42 @@ from torch.utils import _pytree as pytree
 
 from . import sites
 from .memory import has_memory
+from .numbers import AGREEMENTS, OBJECT_CALLS, MadeUpNumber, escapes, plain_arguments
 from .patches import Patches
 from .recorder import Recorder
 
-# PyTorch's own checks that the ranks agree. Their messages are recorded, and a mismatch shows in those.
-_AGREEMENTS = ("_verify_param_shape_across_processes", "_warmup_p2p")
-_OBJECT_CALLS = (
-    "all_gather_object",
-    "gather_object",
-    "broadcast_object_list",
-    "scatter_object_list",
-    "recv_object_list",
-)
 
-
-def escapes(recorder: Recorder, source: str, what: str) -> None:
-    if sites.inside(*_AGREEMENTS):
-        return
-    hint = "a number from .item() that is only printed or added up does no harm"
-    if sites.inside(*_OBJECT_CALLS):
-        what, hint = "an object", "compute it on every rank"
-    if sites.inside("_recv_meta"):
-        hint = "give each PipelineStage its input_args and output_args, or use pipevet.from_torch"
-    recorder.doubt(
-        f"a made-up value becomes {what}, so a real run may issue something else from here on",
-        details=[f"It rests on what is received at {sites.short(source)}."],
-        hint=hint,
+def call(recorder: Recorder, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Calls one of PyTorch's functions. A few read tensors with no operator to show for it."""
+    result = plain_arguments(recorder, function, args, kwargs)
+    name = getattr(function, "__name__", "")
+    if name not in ("tensor", "as_tensor", "asarray", "new_tensor", "tensor_split") or recorder.is_muted:
+        return result
+    data = (
+        args[1:]
+        if name in ("new_tensor", "tensor_split")
+        else [arg for arg in args if type(arg) in (list, tuple)]
     )
-
-
-class MadeUpNumber:
-    """What .item() gives for a made-up value: harmless until something depends on it.
-
-    It is no subclass of float, because C would read one without asking.
-    """
-
-    def __init__(self, recorder: Recorder, source: str, value: float) -> None:
-        self.recorder = recorder
-        self.source = source
-        self.value = value
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self.value)
-
-    def use(self, what: str) -> Any:
-        escapes(self.recorder, self.source, what)
-        return self.value
-
-    def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
-        if any(isinstance(operand, torch.Tensor) for operand in operands):
-            return plain_arguments(self.recorder, function, operands, {})
-        if not all(isinstance(operand, int | float) for operand in operands):
-            self.use("a Python value")
-        values = [operand.value if type(operand) is MadeUpNumber else operand for operand in operands]
-        try:
-            result = function(*values)
-        except ArithmeticError:
-            self.use("an operand")
-            raise
-        return MadeUpNumber(self.recorder, self.source, result) if type(result) in (int, float) else result
-
-    def _converted(self, what: str) -> Any:
-        """The % of a string converts its arguments, and only to print them."""
-        caller = sys._getframe(2)
-        running = next((i for i in dis.get_instructions(caller.f_code) if i.offset == caller.f_lasti), None)
-        formats = running is not None and (running.argrepr == "%" or running.opname == "BINARY_MODULO")
-        return self.value if formats else self.use(what)
-
-    def __float__(self) -> float:
-        return float(self._converted("a Python number"))
-
-    def __int__(self) -> int:
-        return int(self._converted("a Python number"))
-
-    def __index__(self) -> int:
-        return operator.index(self.use("a size or an index"))
-
-    def __bool__(self) -> bool:
-        return bool(self.use("a branch"))
-
-    def __hash__(self) -> int:
-        return hash(self.use("a key"))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.use("a Python number"), name)
-
-    def __reduce__(self) -> Any:
-        return type(self.value), (self.use("an object"),)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return self.apply(lambda value: round(value, digits), self)
-
-    def __format__(self, specification: str) -> str:
-        return format(self.value, specification)
-
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-    @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        own = next(leaf for leaf in pytree.tree_leaves((args, kwargs)) if type(leaf) is MadeUpNumber)
-        return plain_arguments(own.recorder, func, args, kwargs or {})
-
-
-def _give_operators() -> None:
-    def give(name: str, method: Callable[..., Any]) -> None:
-        setattr(MadeUpNumber, f"__{name}__", method)
-
-    def give_arithmetic(name: str, function: Callable[..., Any]) -> None:
-        give(name, lambda self, *other: self.apply(function, self, *other))
-        give(f"r{name}", lambda self, other: self.apply(function, other, self))
-
-    def give_comparison(name: str, function: Callable[..., Any]) -> None:
-        give(name, lambda self, other: function(self.use("a branch"), other))
-
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs"):
-        give_arithmetic(name, getattr(operator, name))
-    for name in ("lt", "le", "gt", "ge", "eq", "ne"):
-        give_comparison(name, getattr(operator, name))
-
-
-_give_operators()
-# In these, a whole number is an operand. Anywhere else it may be a size.
-_ARITHMETIC = {"add", "sub", "mul", "div", "truediv", "itruediv", "imul", "iadd", "isub", "fill", "tensor"}
-
-
-def plain_arguments(recorder: Recorder, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Calls one of PyTorch's functions with the values of any made-up numbers, and marks its results."""
-
-    def holds_number(value: Any) -> bool:
-        return type(value) is MadeUpNumber or (type(value) in (list, tuple) and any(map(holds_number, value)))
-
-    if not holds_number((args, list(kwargs.values()))):
-        return function(*args, **kwargs)
-    numbers = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if type(leaf) is MadeUpNumber]
-    name = getattr(function, "__name__", "").strip("_")
-    for number in numbers:
-        if name not in _ARITHMETIC and (isinstance(number.value, int) or name == "arange"):
-            number.use("a size or an index")
-    args, kwargs = pytree.tree_map(
-        lambda leaf: leaf.value if type(leaf) is MadeUpNumber else leaf, (args, kwargs)
-    )
-    result = function(*args, **kwargs)
-    for tensor in filter(has_memory, pytree.tree_leaves(args[0] if name == "setitem" else result)):
-        recorder.memory.fill(tensor, numbers[0].source)
+    for tensor in filter(has_memory, pytree.tree_leaves(data)):
+        recorder.add("kernel", name=name, reads=[recorder.memory.region(tensor)], writes=[])
+        source = recorder.memory.made_up_at(tensor)
+        if source is not None and name == "tensor_split":
+            escapes(recorder, source, "a size")
+        elif source is not None:
+            recorder.memory.fill(result, source)
     return result
+
+
+def _let_numbers_be_logged(patches: Patches) -> None:
+    def passing(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda x, *more: x.apply(function, x, *more) if type(x) is MadeUpNumber else function(x, *more)
+
+    for name in ("exp", "log", "sqrt"):
+        patches.set(math, name, passing(getattr(math, name)))
+    default = json.JSONEncoder.default
+    patches.set(
+        json.JSONEncoder, "default", lambda self, o: o.value if type(o) is MadeUpNumber else default(self, o)
+    )
 
 
 def install(recorder: Recorder, patches: Patches) -> None:
@@ -182,18 +69,23 @@ def install(recorder: Recorder, patches: Patches) -> None:
     def numbers(source: str, result: Any) -> Any:
         if isinstance(result, list):
             return [numbers(source, item) for item in result]
-        if type(result) in (int, float) and not sites.inside(*_AGREEMENTS, *_OBJECT_CALLS):
+        if type(result) in (int, float) and not sites.inside(*AGREEMENTS, *OBJECT_CALLS):
             return MadeUpNumber(recorder, source, result)
         escapes(recorder, source, "a Python value")
         return result
 
-    def array(source: str, result: Any) -> Any:
-        escapes(recorder, source, "an array")
-        return result
+    def becomes(what: str) -> Callable[[str, Any], Any]:
+        def deliver(source: str, result: Any) -> Any:
+            escapes(recorder, source, what)
+            return result
+
+        return deliver
 
     for name in ("item", "tolist"):
         watch(name, numbers)
     for name in ("numpy", "__dlpack__"):
-        watch(name, array)
-    for name in ("__repr__", "__format__"):
+        watch(name, becomes("an array"))
+    watch("__bool__", becomes("a branch"))
+    for name in ("__repr__", "__format__", "__reduce_ex__"):
         watch(name, lambda source, text: text)
+    _let_numbers_be_logged(patches)

@@ -3,13 +3,13 @@
 import inspect
 import itertools
 import sys
+import zlib
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 from torch import distributed
 from torch.distributed import distributed_c10d as c10d
-from torch.nn.parallel import DistributedDataParallel
 
 from . import sites
 from .group import Group
@@ -74,7 +74,8 @@ class World:
         patches.everywhere(c10d, "split_group", self._unrecorded("split_group"))
         if distributed.rpc.is_available():
             patches.everywhere(distributed.rpc, "init_rpc", self._unrecorded("torch.distributed.rpc"))
-        self._keep_ddp_on_the_cpu()
+        patches.everywhere(torch.futures, "wait_all", lambda futures: [future.wait() for future in futures])
+        self._name_ddps_shapes()
 
     def _unrecorded(self, what: str) -> Callable[..., NoReturn]:
         return lambda *args, **kwargs: self._recorder.stop(f"{what} is not recorded")
@@ -83,20 +84,24 @@ class World:
         while self._names:
             torch._C._distributed_c10d._unregister_process_group(self._names.pop())
 
-    def _keep_ddp_on_the_cpu(self) -> None:
-        construct = DistributedDataParallel.__init__
+    def _name_ddps_shapes(self) -> None:
+        """DistributedDataParallel compares shapes by value, so here they become the origin of its calls."""
+        name = "_verify_param_shape_across_processes"
+        verify = part_of(distributed.utils, name)
 
-        def on_cpu(
-            ddp: Any,
-            module: Any,
-            device_ids: Any = None,
-            output_device: Any = None,
-            *args: Any,
-            **kwargs: Any,
-        ) -> None:
-            construct(ddp, module, None, None, *args, **kwargs)
+        def named(group: Any, tensors: list[Any], *args: Any, **kwargs: Any) -> Any:
+            self._recorder.has_ddp = True
+            first = len(self._recorder.log.steps)
+            result = verify(group, tensors, *args, **kwargs)
+            digest = zlib.crc32(str([tensor.shape for tensor in tensors]).encode())
+            for step in self._recorder.log.steps[first:]:
+                if step["op"] == "collective":
+                    step["origin"] = (
+                        f"DDP's check of {len(tensors)} parameters, whose shapes hash to {digest:08x}"
+                    )
+            return result
 
-        self._patches.set(DistributedDataParallel, "__init__", on_cpu)
+        self._patches.everywhere(distributed.utils, name, named)
 
     def _init_process_group(self, *args: Any, **kwargs: Any) -> None:
         recorder = self._recorder
@@ -109,7 +114,10 @@ class World:
                 )
         recorder.log.eager = given.get("device_id") is not None
         self._init(
-            given.get("backend") or "nccl", store=self._store, rank=recorder.rank, world_size=recorder.size
+            given.get("backend") or "cpu:gloo,cuda:nccl",
+            store=self._store,
+            rank=recorder.rank,
+            world_size=recorder.size,
         )
 
     def _new_group_with_tag(self, ranks: Any = None, *args: Any, **kwargs: Any) -> Any:
