@@ -32,7 +32,7 @@ inline constexpr Limit layout_length{1'000'000, "characters in an expanded layou
 inline constexpr Limit streams{64, "stream names"};
 inline constexpr Limit communicators{1'000'000, "communicators"};
 inline constexpr Limit dimensions{64, "dimensions of a tensor"};
-inline constexpr Limit row_cells{40'000'000, "cells in a row of a CSV"};
+inline constexpr Limit row_cells{10'000'000, "cells in a row of a CSV"};
 inline constexpr Limit overlap_parts{8, "parts in an overlap cell"};
 inline constexpr Limit assertion_bytes{2'000, "characters in an assertion"};
 inline constexpr Limit assertion_depth{100, "levels of nesting in an assertion"};

@@ -1,9 +1,9 @@
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/(stand_ins|consumer)/[^/]*$")
-add_executable(pipevet_tests ${test_sources} ${PROJECT_SOURCE_DIR}/tools/fuzz/targets.cpp)
+add_executable(pipevet_tests ${test_sources})
 pipevet_unite_by_folder(pipevet_tests)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(pipevet_tests PRIVATE pipevet_library pipevet_api doctest::doctest nlohmann_json::nlohmann_json)
+target_link_libraries(pipevet_tests PRIVATE fuzz_targets pipevet_api doctest::doctest nlohmann_json::nlohmann_json)
 target_compile_definitions(pipevet_tests PRIVATE
   PIPEVET_ROOT="${PROJECT_SOURCE_DIR}" PIPEVET_BINARY="$<TARGET_FILE:pipevet>" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # The tests take far longer to compile than to run.

@@ -59,7 +59,11 @@ void Slicer::add_rank(Id rank) {
     }
   }
 
-  // Streams come before queues.
+  add_tracks(rank, row);
+}
+
+/// Streams come before queues.
+void Slicer::add_tracks(Id rank, Id row) {
   std::vector<std::string>& names = picture_.rows.back().tracks;
   for (const bool launches : {false, true}) {
     std::map<Id, Id> tracks;

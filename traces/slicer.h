@@ -26,6 +26,7 @@ class Slicer {
   };
 
   void add_rank(Id rank);
+  void add_tracks(Id rank, Id row);
   void add_pass(Id pass, Id row, Id chunk);
   void add_step(Id step, Id row, Id track);
   Id label(std::string text);

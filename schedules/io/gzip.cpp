@@ -1,9 +1,11 @@
 #include "schedules/io/gzip.h"
 
 #define ZLIB_CONST
+#include <fmt/core.h>
 #include <zlib.h>
 
 #include <memory>
+#include <ranges>
 #include <vector>
 
 #include "schedules/io/formats.h"
@@ -37,6 +39,18 @@ void unpack(std::string_view bytes, const std::string& file, Take take) {
 
 /// The first pass only counts, so that a bomb takes no memory.
 std::string gunzip(std::string_view bytes, const std::string& file) {
+  // An archive ends in its size, modulo 4 GB. That spares the count, unless it is one that deflate cannot
+  // reach.
+  constexpr std::size_t best_ratio = 1032;
+  std::size_t stated = 0;
+  for (const char byte : bytes | std::views::reverse | std::views::take(4)) {
+    stated = (stated << 8U) | static_cast<unsigned char>(byte);
+  }
+  if (stated > limits::unpacked_bytes.most && stated <= best_ratio * bytes.size()) {
+    throw InvalidInput(fmt::format("this gzip file is cut off, or unpacks to more than the limit of {} bytes",
+                                   limits::unpacked_bytes.most),
+                       file);
+  }
   std::size_t size = 0;
   unpack(bytes, file,
          [&](std::string_view piece) { limits::unpacked_bytes.check(size += piece.size(), file); });

@@ -29,7 +29,7 @@ std::size_t cell_end(std::string_view line, char separator) {
   bool quoted = false;
   bool bracketed = false;
   for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == separator && !quoted && !(bracketed && separator == ';')) return i;
+    if (line[i] == separator && !quoted && (!bracketed || separator != ';')) return i;
     if (line[i] == '"') quoted = !quoted;
     if (line[i] == '(' || line[i] == ')') bracketed = line[i] == '(';
   }

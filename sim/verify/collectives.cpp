@@ -94,9 +94,10 @@ void report_absence(const Analysis& analysis, const Meeting& meeting, Findings& 
   const Program& program = analysis.program;
   const Id absent = first_absent(program, meeting.comm, meeting.steps);
   const Id last = meeting.steps.front();
-  const Id spare = program.capture.sites.empty() ? last : likely_spare_call(analysis, meeting, absent);
   const bool sure = program.is_sure(last) && program.is_whole(absent);
-  findings.error_if(sure, Rule::collective_mismatch, program, spare, [&](Finding& f) {
+  findings.error_if(sure, Rule::collective_mismatch, program, last, [&](Finding& f) {
+    const Id spare = program.capture.sites.empty() ? last : likely_spare_call(analysis, meeting, absent);
+    point_at(f, program, spare);
     f.message = fmt::format("rank {} {} {}, which rank {} never calls", f.rank,
                             spare == last ? "blocks in" : "issues", describe::step(analysis, spare), absent);
     f.details = {describe_call(analysis, spare),
@@ -116,11 +117,12 @@ bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& f
   const std::string& comm = program.comms[meeting.comm].name;
   if (const auto conflict = find_conflict(program, meeting)) {
     const bool sure = program.is_sure(conflict->first) && program.is_sure(conflict->second);
-    // In captured code, the rank with more calls is the likelier to hold the one at fault.
-    const bool blames_first = !program.capture.sites.empty() && calls_beside(program, conflict->first) >
-                                                                    calls_beside(program, conflict->second);
-    const Id blamed = blames_first ? conflict->first : conflict->second;
-    findings.error_if(sure, Rule::collective_mismatch, program, blamed, [&](Finding& f) {
+    findings.error_if(sure, Rule::collective_mismatch, program, conflict->second, [&](Finding& f) {
+      // In captured code, the rank with more calls is the likelier to hold the one at fault.
+      if (!program.capture.sites.empty() &&
+          calls_beside(program, conflict->first) > calls_beside(program, conflict->second)) {
+        point_at(f, program, conflict->first);
+      }
       f.message = fmt::format("ranks {} and {} differ in the {} of collective {} on {}",
                               program.rank_of(conflict->first), program.rank_of(conflict->second),
                               conflict->what, meeting.index + 1, comm);

@@ -10,6 +10,13 @@ std::string_view name(Verdict verdict) {
   return names.at(static_cast<std::size_t>(verdict));
 }
 
+void point_at(Finding& finding, const Program& program, Id step) {
+  finding.rank = program.rank_of(step);
+  finding.step = program.index_of(step);
+  finding.place = program.place_of(step);
+  move_to(finding, program.site_of(step));
+}
+
 Verdict Findings::verdict() const {
   if (total(Severity::error) > 0) return Verdict::fault;
   return ranks_.contains({Severity::warning, Rule::undecided}) ? Verdict::undecided : Verdict::ok;

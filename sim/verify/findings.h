@@ -19,6 +19,8 @@ inline Arrow arrow_between(const Program& program, Id from, Id to, bool forward 
       {program.rank_of(from), program.index_of(from)}, {program.rank_of(to), program.index_of(to)}, forward};
 }
 
+void point_at(Finding& finding, const Program& program, Id step);
+
 /// Collects findings. It keeps the first few of each rule and counts the rest, whose text is never built.
 class Findings {
  public:
@@ -66,12 +68,8 @@ class Findings {
   void report(Kind kind, const Program& program, Id step, Write write) {
     const Id rank = step == none ? none : program.rank_of(step);
     if (!admit(kind, rank)) return;
-    Finding finding{.rule = kind.second, .severity = kind.first, .rank = rank};
-    if (step != none) {
-      finding.step = program.index_of(step);
-      finding.place = program.place_of(step);
-      move_to(finding, program.site_of(step));
-    }
+    Finding finding{.rule = kind.second, .severity = kind.first};
+    if (step != none) point_at(finding, program, step);
     write(finding);
     kept_.push_back(std::move(finding));
   }

@@ -16,6 +16,6 @@ Verdict list(const Options& options);
 
 /// `compare` of jobs, and of traces.
 Verdict compare_jobs(const Options& options, const std::vector<Source>& sources);
-Verdict compare_traces(const Options& options, std::vector<Source> sources);
+Verdict compare_traces(const Options& options, const std::vector<Source>& sources);
 
 }  // namespace pipevet::cli

@@ -120,7 +120,7 @@ Verdict compare(const Options& options) {
   std::vector<Source> sources;
   std::ranges::transform(options.compare.files, std::back_inserter(sources), read_source);
   if (std::ranges::any_of(sources, measured::is_trace, &Source::text)) {
-    return compare_traces(options, std::move(sources));
+    return compare_traces(options, sources);
   }
   if (!options.output.empty()) throw InvalidInput("-o saves the costs of traces, and these are none");
   const auto holds_job = [&](const Source& source) { return is_job(options, source); };

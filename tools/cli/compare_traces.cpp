@@ -23,7 +23,7 @@ struct Sides {
   Findings findings;  ///< Of both, with the ranks numbered as in the traces.
 };
 
-measured::Recording recording_of(const Options& options, std::vector<Source> sources) {
+measured::Recording recording_of(const Options& options, const std::vector<Source>& sources) {
   const bool other_flags =
       options.has_sizes() || options.job.given() || !options.costs.empty() || !options.settings.empty() ||
       !options.blocks.empty() || !options.compare.schedules.empty() || !options.compare.variants.empty() ||
@@ -33,11 +33,11 @@ measured::Recording recording_of(const Options& options, std::vector<Source> sou
         "traces have their own schedule and costs; -o saves those costs, for use with another");
   }
   std::vector<measured::RankRecording> ranks;
-  for (Source& source : sources) {
+  for (const Source& source : sources) {
     if (!measured::is_trace(source.text)) {
       throw InvalidInput("this is no trace, and the other files are", source.file);
     }
-    std::ranges::move(measured::read_trace(std::move(source)), std::back_inserter(ranks));
+    std::ranges::move(measured::read_trace(source), std::back_inserter(ranks));
   }
   return measured::one_pipeline(std::move(ranks));
 }
@@ -137,10 +137,10 @@ std::string sides_json(const Sides& sides) {
 
 }  // namespace
 
-Verdict compare_traces(const Options& options, std::vector<Source> sources) {
+Verdict compare_traces(const Options& options, const std::vector<Source>& sources) {
   if (options.output == "-") throw InvalidInput("-o needs a file; standard output holds the report");
   options.protect_input(options.output);
-  const measured::MeasuredStep step(recording_of(options, std::move(sources)));
+  const measured::MeasuredStep step(recording_of(options, sources));
   const measured::Replica replica(step, options.checks());
   const Sides sides{step, replica,
                     replica.observed ? std::optional(summarize(*replica.observed)) : std::nullopt,

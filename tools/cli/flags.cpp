@@ -4,14 +4,11 @@
 
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 
 #include "schedules/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/text.h"
-#include "tools/cli/views.h"
 
 namespace pipevet::cli {
 namespace {
@@ -189,14 +186,6 @@ void search_flags(CLI::App& c, Options& o) {
   add_views(c, o);
 }
 
-struct Command {
-  const char* name;
-  const char* purpose;
-  const char* example;
-  void (*add_flags)(CLI::App&, Options&);
-  Verdict (*carry_out)(const Options&);
-};
-
 constexpr std::array commands{
     Command{"check", "Verify a schedule, a range of sizes, or a block",
             "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64", check_flags, check},
@@ -219,111 +208,8 @@ constexpr std::array commands{
             [](CLI::App& /*command*/, Options& /*options*/) {}, list},
 };
 
-/// What a command line asks for: a command, or only some text.
-struct Invocation {
-  Options options{};
-  const Command* command = nullptr;
-  std::string text{};
-};
-
-std::vector<std::string> command_names() {
-  std::vector<std::string> names;
-  names.reserve(commands.size());
-  for (const Command& command : commands) names.emplace_back(command.name);
-  return names;
-}
-
-/// Names the first flag that the command does not have.
-std::string unknown_flag(const CLI::App& command, std::span<const std::string> words) {
-  std::vector<std::string> flags;
-  for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
-  }
-  for (const std::string& word : words) {
-    const std::string name = word.substr(0, word.find('='));
-    if (!name.starts_with("--") || std::ranges::find(flags, name) != flags.end()) continue;
-    return fmt::format("`{}` has no flag {}{}", command.get_name(), quote(name), did_you_mean(name, flags));
-  }
-  return {};
-}
-
-Invocation invocation_of(const std::vector<std::string>& words) {
-  Invocation asked;
-  Options& options = asked.options;
-  CLI::App app("Finds hangs, crossed tensors and bubbles in pipeline-parallel schedules.", "pipevet");
-  app.require_subcommand(0, 1);
-  app.set_version_flag("--version", "pipevet " PIPEVET_VERSION, "Print the version and exit");
-  app.footer(fmt::format(
-      "Example:\n  pipevet {} {}\n\nThe Python package adds `capture`, for a torch.distributed script.\n"
-      "Exit status: 0 ok, 1 fault, 2 invalid input, 3 undecided.",
-      commands[0].name, commands[0].example));
-  for (const Command& command : commands) {
-    CLI::App& added = *app.add_subcommand(command.name, command.purpose);
-    added.footer(fmt::format("Example:\n  pipevet {} {}", command.name, command.example));
-    command.add_flags(added, options);
-    added.add_flag("--json", options.json, "Print one JSON object");
-    if (!words.empty() && words.front() == command.name) asked.command = &command;
-  }
-  if (asked.command == nullptr && !words.empty() && !words.front().starts_with('-')) {
-    if (words.front() == "capture") {
-      throw InvalidInput("`capture` is part of the Python package: python -m pipevet capture");
-    }
-    throw InvalidInput(fmt::format("there is no command {}{}", quote(words.front()),
-                                   choose_from(words.front(), command_names())));
-  }
-
-  const auto dashes = std::ranges::find(words, "--");
-  if (dashes != words.end()) options.job.flags.assign(dashes + 1, words.end());
-  try {
-    app.parse(std::vector(std::make_reverse_iterator(dashes), words.rend()));
-  } catch (const CLI::CallForHelp&) {
-    return {.text = app.help()};
-  } catch (const CLI::CallForVersion& version) {
-    return {.text = fmt::format("{}\n", version.what())};
-  } catch (const CLI::ParseError& error) {
-    const std::string unknown =
-        asked.command == nullptr
-            ? ""
-            : unknown_flag(*app.get_subcommand(asked.command->name), {words.begin(), dashes});
-    throw InvalidInput(unknown.empty() ? fmt::format("{}; see pipevet --help", error.what()) : unknown);
-  }
-  if (asked.command == nullptr) {
-    throw InvalidInput(
-        fmt::format("name a command: {}; see pipevet --help", enumerate(command_names(), "or")));
-  }
-  if (!options.job.flags.empty() &&
-      app.get_subcommand(asked.command->name)->get_option_no_throw("--gpu") == nullptr) {
-    throw InvalidInput(fmt::format("`{}` takes no job, and so no flags after --", asked.command->name));
-  }
-  options.command_line = "pipevet";
-  for (const std::string& word : words) options.command_line += " " + shell_quoted(word);
-  return asked;
-}
-
 }  // namespace
 
-Options read_options(const std::vector<std::string>& words) { return invocation_of(words).options; }
-
-std::shared_ptr<Subject> load_subject(const std::vector<std::string>& words,
-                                      std::optional<std::string> text) {
-  const Options options = read_options(words);
-  return std::make_shared<Subject>(
-      options.load(text ? Source{std::move(*text), options.file} : options.source(), true));
-}
-
-Examination examine_subject(std::shared_ptr<const Subject> subject, const std::vector<std::string>& words) {
-  return {read_options(words), std::move(subject),
-          words.at(0) == "sim" ? Examination::timing : Examination::verdict};
-}
-
-Verdict dispatch(const std::vector<std::string>& words) {
-  const Invocation asked = invocation_of(words);
-  if (asked.command == nullptr) {
-    print(asked.text);
-    return Verdict::ok;
-  }
-  check_views(asked.options);
-  return asked.command->carry_out(asked.options);
-}
+std::span<const Command> all_commands() { return commands; }
 
 }  // namespace pipevet::cli

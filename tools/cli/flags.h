@@ -1,18 +1,20 @@
 #pragma once
 
-#include "tools/cli/examination.h"
+#include <CLI/CLI.hpp>
+#include <span>
 
-/// Each takes the words after the program's name, and throws InvalidInput.
+#include "tools/cli/options.h"
+
 namespace pipevet::cli {
 
-Options read_options(const std::vector<std::string>& words);
+struct Command {
+  const char* name;
+  const char* purpose;
+  const char* example;
+  void (*add_flags)(CLI::App&, Options&);
+  Verdict (*carry_out)(const Options&);
+};
 
-/// For a library, which loads once and examines many times. `text` stands in for that of the file.
-std::shared_ptr<Subject> load_subject(const std::vector<std::string>& words, std::optional<std::string> text);
-/// The words are those of `check` or of `sim`.
-Examination examine_subject(std::shared_ptr<const Subject> subject, const std::vector<std::string>& words);
-
-/// Carries out the command, or prints its help.
-Verdict dispatch(const std::vector<std::string>& words);
+std::span<const Command> all_commands();
 
 }  // namespace pipevet::cli

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "tools/cli/flags.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/text.h"
 

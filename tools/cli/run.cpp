@@ -90,6 +90,17 @@ void draw_run(const Options& options, const Analysis& measured, const Analysis* 
   save_page(options, page);
 }
 
+void save_run(const Options& options, const Analysis& simulated, bool is_replay, const exec::Outcome& outcome,
+              const Report& report) {
+  Timeline timeline = exec::measured_timeline(simulated, outcome);
+  if (timeline.makespan <= 0 || (options.trace.empty() && !options.draws())) return;
+  Analysis measured = simulated;
+  measured.timeline = std::move(timeline);
+  save_trace(options, measured);
+  if (options.draws())
+    draw_run(options, measured, is_replay ? &simulated : nullptr, report, outcome.hardware);
+}
+
 void answer(const Options& options, const Subject& subject, const Report& report, const Checks& checks,
             const Execution* execution) {
   if (options.json) return print(execution_json(subject, report, execution));
@@ -145,13 +156,7 @@ Verdict run(const Options& options) {
     report.findings.add(*finding);
   }
   if (settings.on_iteration) note("\x1b[K");
-  if (Timeline timeline = exec::measured_timeline(simulated, *outcome);
-      timeline.makespan > 0 && (!options.trace.empty() || options.draws())) {
-    Analysis measured = simulated;
-    measured.timeline = std::move(timeline);
-    save_trace(options, measured);
-    if (options.draws()) draw_run(options, measured, costs ? &simulated : nullptr, report, outcome->hardware);
-  }
+  save_run(options, simulated, costs.has_value(), *outcome, report);
   answer(options, subject, report, checks, &execution);
   exec::Signals::answered(static_cast<int>(report.verdict()));
   return report.verdict();

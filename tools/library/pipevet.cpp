@@ -1,7 +1,7 @@
 #include "tools/library/pipevet.h"
 
 #include "schedules/text.h"
-#include "tools/cli/flags.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/text.h"
 
@@ -19,7 +19,7 @@ auto translated(Call call) {
 
 }  // namespace
 
-struct __attribute__((visibility("hidden"))) Program::State {
+struct Program::State {
   State(Flags first, Flags more, std::optional<std::string> text = {}) : words(std::move(first)) {
     std::ranges::move(more, std::back_inserter(words));
     subject = translated([&] { return cli::load_subject(line("check", {}), std::move(text)); });

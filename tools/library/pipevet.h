@@ -52,7 +52,7 @@ class Program {
   Report simulate(const Flags& flags = {}) const;
 
  private:
-  struct State;
+  struct __attribute__((visibility("hidden"))) State;
   explicit Program(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const State> state_;

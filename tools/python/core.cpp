@@ -8,7 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "schedules/io/formats.h"
-#include "tools/cli/flags.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/job_text.h"
 #include "tools/cli/json.h"
 #include "tools/cli/json_parts.h"

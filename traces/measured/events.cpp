@@ -11,7 +11,7 @@ namespace {
 
 class EventReader {
  public:
-  explicit EventReader(Source source)
+  explicit EventReader(const Source& source)
       : events_{source.file}, json_(std::string(without_mark(source.text)), source.file) {}
 
   Events read() && {
@@ -83,7 +83,7 @@ class EventReader {
 
 }  // namespace
 
-Events read_events(Source source) { return EventReader(std::move(source)).read(); }
+Events read_events(const Source& source) { return EventReader(source).read(); }
 
 bool is_message(std::string_view cell) {
   return cell.find("SEND_") != std::string_view::npos || cell.find("RECV_") != std::string_view::npos;

@@ -21,7 +21,7 @@ struct Events {
   Id rank = none;            ///< If a profile says so.
 };
 
-Events read_events(Source source);
+Events read_events(const Source& source);
 
 /// Each returns nothing for a trace that is not of its kind.
 std::vector<RankRecording> ranks_of_run(const Events& events);

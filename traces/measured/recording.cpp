@@ -47,8 +47,8 @@ bool is_trace(std::string_view text) {
   return trim(without_mark(text)).starts_with('{') && text.find("\"traceEvents\"") != std::string_view::npos;
 }
 
-std::vector<RankRecording> read_trace(Source source) {
-  const Events events = read_events(std::move(source));
+std::vector<RankRecording> read_trace(const Source& source) {
+  const Events events = read_events(source);
   if (std::optional<RankRecording> rank = rank_of_profile(events)) return {std::move(*rank)};
   std::vector<RankRecording> ranks = ranks_of_run(events);
   if (!ranks.empty()) return ranks;

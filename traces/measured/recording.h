@@ -35,7 +35,7 @@ struct Recording {
 bool is_trace(std::string_view text);
 
 /// Reads a trace of pipevet's, or a PyTorch profile of one rank. Throws InvalidInput.
-std::vector<RankRecording> read_trace(Source source);
+std::vector<RankRecording> read_trace(const Source& source);
 
 inline constexpr double slow_rank_factor = 1.15;
 

@@ -20,10 +20,8 @@ TEST_CASE("what PyTorch's loader accepts reads the same, with no warning") {
 
 TEST_CASE("what only PyTorch's loader would trip over is read, with a warning") {
   for (const char* text :
-       {"\xEF\xBB\xBF"
-        "0F0,0B0\n1F0,1B0\n",
-        "0F0;0B0\r\n1F0;1B0\r\n", "0F0\t\t0B0\n1F0\t1B0\n", "0f0,0b0\n1f0,1b0\n", "0F0, \"0B0\"\n1F0,1B0\n",
-        "\n0F0,0B0\n,,\n\n1F0,1B0\n",
+       {"\uFEFF0F0,0B0\n1F0,1B0\n", "0F0;0B0\r\n1F0;1B0\r\n", "0F0\t\t0B0\n1F0\t1B0\n", "0f0,0b0\n1f0,1b0\n",
+        "0F0, \"0B0\"\n1F0,1B0\n", "\n0F0,0B0\n,,\n\n1F0,1B0\n",
         "sep=;\n1F1B schedule, draft 2\nrank;step 0;step 1\nrank 0;0F0;0B0\nrank 1;1F0;1B0\n",
         ",0,1\n0,0F0,0B0\n1,1F0,1B0\n", ",GPU1,0F0,0B0\n,GPU2,1F0,1B0\n",
         "Rank 0: 0F0,0B0\n# last\nRank 1: 1F0,1B0\n", "0F0,0B0\n1F0,1B0\n\n",
