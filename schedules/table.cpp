@@ -26,7 +26,9 @@ void* allocate_table(std::size_t bytes) {
 }
 
 void free_table(void* memory, std::size_t bytes) noexcept {
-  huge_part(bytes) == 0 ? ::operator delete(memory) : ::operator delete(memory, std::align_val_t{huge_page});
+  // Given these as the arms of a `?:`, clang 19 calls both.
+  if (huge_part(bytes) == 0) return ::operator delete(memory);
+  ::operator delete(memory, std::align_val_t{huge_page});
 }
 
 }  // namespace pipevet
