@@ -36,6 +36,7 @@ std::optional<Action::Kind> kind_named(std::string_view text) {
 /// The likely reason why a cell is no action.
 std::string_view diagnose(std::string_view cell) {
   if (cell.find_first_of(";\t|") != std::string_view::npos) return "all cells must have one separator";
+  if (cell.find(',') != std::string_view::npos) return "quotes go around each cell, and not around a row";
   if (cell.find("BW") != std::string_view::npos) {
     return "BW is an old spelling: rename B to I, and then BW to B";
   }
@@ -123,7 +124,11 @@ class CsvReader {
     const auto kind = kind_named(take_while(rest, is_capital));
     const std::string_view mb = take_while(rest, is_digit);
     if (stage.empty() || !kind || !rest.empty()) {
-      fail(fmt::format("{} is not an action: {}{}", quote(written_), diagnose(cell), misreading(written_)));
+      const bool is_first = order_.rows.size() == 1 && order_.rows.front().empty();
+      fail(fmt::format(
+          "{} is not an action: {}{}{}", quote(written_), diagnose(cell), misreading(written_),
+          is_first ? ". If this row is a title, delete it: it may hold an action, and so is not skipped"
+                   : ""));
     }
 
     Action action = Action::of(*kind, index(stage), 0, place_.column);

@@ -1,4 +1,5 @@
 #include "schedules/io/formats.h"
+#include "schedules/io/sheet.h"
 #include "schedules/lowering/lowering.h"
 #include "schedules/text.h"
 
@@ -13,7 +14,8 @@ Schedule parse_schedule(std::string text, const std::string& file, Lowering lowe
   require_text(without_mark(text), file);
   Schedule schedule;
   std::vector<Finding> noticed;
-  if (const char first = trim(without_mark(text)).front(); first == '{' || first == '[') {
+  if (const char first = trim(without_mark(text)).front();
+      first == '{' || (first == '[' && !has_rank_row(text))) {
     text.erase(0, text.size() - without_mark(text).size());
     schedule = read_program(std::move(text), file);
   } else {

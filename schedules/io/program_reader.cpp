@@ -17,6 +17,7 @@
 #include "schedules/io/program_keys.h"
 #include "schedules/limits.h"
 #include "schedules/model/mesh.h"
+#include "schedules/text.h"
 #include "schedules/validate.h"
 
 namespace pipevet {
@@ -24,6 +25,12 @@ namespace {
 
 using namespace program_keys;
 using Value = JsonText::Value;
+
+std::vector<std::string> op_spellings() {
+  std::vector<std::string> names;
+  for (const Id op : ids(static_cast<Id>(Op::free) + 1)) names.emplace_back(name(static_cast<Op>(op)));
+  return names;
+}
 
 /// The plain fields of one object, with names already turned into ids.
 struct Fields {
@@ -170,7 +177,9 @@ class ProgramReader {
     limits::steps.check(program_.steps.size() + 1, json_.file(), f.place);
     if ((f.seen & keys(Key::op)) == 0) json_.fail(f.place, "the step has no `op`");
     const auto op = op_named(f.op);
-    if (!op) json_.fail(f.place, fmt::format("there is no op {}", quote(f.op)));
+    if (!op) {
+      json_.fail(f.place, fmt::format("there is no op {}{}", quote(f.op), choose_from(f.op, op_spellings())));
+    }
     check(f, signature_of(*op),
           keys(Key::op, Key::stream, Key::node, Key::layer, Key::pass, Key::hook, Key::at), f.op);
 
@@ -336,7 +345,9 @@ class ProgramReader {
     findings_.push_back(
         {.rule = Rule::ignored_input,
          .severity = Severity::warning,
-         .message = fmt::format("the field {} means nothing here, and is ignored", quote(key)),
+         .message = fmt::format(
+             "the field {} means nothing here, and is ignored{}", quote(key),
+             key_named(key) == Key::unknown ? did_you_mean(key, {key_names.begin(), key_names.end()}) : ""),
          .place = place});
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
 
@@ -37,26 +38,52 @@ std::size_t cell_end(std::string_view line, char separator) {
 }
 
 std::string_view unpadded(std::string_view cell) {
-  constexpr std::string_view hard_space = "\xC2\xA0";
-  for (cell = trim(cell); cell.starts_with(hard_space);) cell = trim(cell.substr(hard_space.size()));
-  while (cell.ends_with(hard_space)) cell = trim(cell.substr(0, cell.size() - hard_space.size()));
+  // A hard space, and two with no width.
+  constexpr std::array<std::string_view, 3> spaces{"\u00A0", "\u200B", "\uFEFF"};
+  for (std::size_t before = npos; cell.size() != before;) {
+    cell = trim(cell);
+    before = cell.size();
+    for (const std::string_view space : spaces) {
+      if (cell.starts_with(space)) cell.remove_prefix(space.size());
+      if (cell.ends_with(space)) cell.remove_suffix(space.size());
+    }
+  }
   return cell;
 }
 
-/// Whether it is an action, or could be a mistyped one such as `OF0`, `F0` or `0 F0`.
-bool might_be_action(std::string_view cell) {
-  if (cell.find("OVERLAP_") != npos) return true;
-  const std::size_t stage = cell.find_first_not_of("(\"' ");
-  const std::size_t kind = cell.find_first_not_of(digits, stage);
-  if (kind == npos) return false;
-  if (kind > stage && std::string_view("FBIWSRUfbiwsru").find(cell[kind]) != npos) return true;
-  const std::size_t letter = cell.find_last_not_of(digits);
-  return letter < 4 && letter + 1 < cell.size() && std::string_view("FBIWfbiw").find(cell[letter]) != npos;
+bool is_in(std::string_view text, std::size_t i, std::string_view set) {
+  return i < text.size() && set.find(text[i]) != npos;
 }
 
-/// The number in `3`, `rank 3` or `GPU3`.
+/// Whether it has a pass such as `2F0` at this letter. `1F1B` is a schedule, and the commonest of titles.
+bool has_pass_at(std::string_view cell, std::size_t i) {
+  if (!is_in(cell, i, "FBIWfbiw") || !is_in(cell, i - 1, digits) || !is_in(cell, i + 1, digits)) return false;
+  return cell[i - 1] != '1' || cell[i + 1] != '1' || !is_in(cell, i + 2, "Bb") || is_in(cell, i + 3, digits);
+}
+
+/// Whether an action is anywhere in it, or it could be a mistyped one such as `OF0`, `F0` or `0F`, or what a
+/// spreadsheet has made of one, such as `#REF!`.
+bool might_be_action(std::string_view cell) {
+  const auto has = [&](std::string_view part) { return cell.find(part) != npos; };
+  for (std::size_t i = 1; i < cell.size(); ++i) {
+    if (has_pass_at(cell, i)) return true;
+  }
+  constexpr std::array words{"SEND_", "RECV_",    "send_",  "recv_", "SHARD",
+                             "_GRAD", "OVERLAP_", "\uFF26", "\uFF22"};
+  if (std::ranges::any_of(words, has)) return true;
+  if (cell.starts_with('#') && !has(" ") && (cell.ends_with('!') || cell.ends_with('?') || has("/"))) {
+    return true;
+  }
+  const std::size_t letter = cell.find_last_not_of(digits);
+  const bool ends_numbered = letter < 4 && letter + 1 < cell.size();
+  const bool starts_numbered = letter > 0 && letter == cell.find_first_not_of(digits);
+  return (ends_numbered || starts_numbered) && is_in(cell, letter, letter == 0 ? "FBIWfbiw" : "FBIW");
+}
+
+/// The number in `3`, `3.0`, `rank 3` or `GPU3`.
 std::optional<Id> label_number(std::string_view cell) {
   if (cell.ends_with(':')) cell.remove_suffix(1);
+  if (cell.ends_with(".0")) cell.remove_suffix(2);
   if (cell.empty() || cell.size() > 40 || might_be_action(cell)) return std::nullopt;
   return parse_number<Id>(cell.substr(std::min(cell.find_first_of(digits), cell.size())));
 }
@@ -69,7 +96,7 @@ char separator_of(std::string_view text) {
       if (cell_end(line, separator) == line.size()) continue;
       for (std::string_view rest = line; !rest.empty();) {
         const std::size_t end = cell_end(rest, separator);
-        if (might_be_action(unpadded(rest.substr(0, end))) && !rest.starts_with("1F1B")) return separator;
+        if (might_be_action(unpadded(rest.substr(0, end)))) return separator;
         rest.remove_prefix(std::min(end + 1, rest.size()));
       }
     }
@@ -125,12 +152,9 @@ class SheetReader {
       warn({row_.line}, "counts this blank row as one more rank");
       return false;
     }
-    // The commonest of titles looks like an action.
-    const bool names_schedule = first->starts_with("1F1B") && (first->size() == 4 || (*first)[4] == ' ');
-    const auto may_hold_action = [](std::string_view cell) {
-      return might_be_action(cell) || is_labelled(cell);
-    };
-    if (std::any_of(names_schedule ? first + 1 : first, row_.cells.end(), may_hold_action)) return true;
+    if (std::any_of(first, row_.cells.end(), might_be_action)) return true;
+    const bool is_alone = std::all_of(first + 1, row_.cells.end(), [](auto cell) { return cell.empty(); });
+    if (is_alone && label_number(*first) == 0U) lone_zero_ = row_.line;
     if (ranks_ > 0 && !first->starts_with('#')) return true;
     warn({row_.line}, "refuses a title, a header or a comment, which is skipped here");
     return false;
@@ -151,6 +175,10 @@ class SheetReader {
     if (ranks_ == 0) first_label_ = number;
     row_.first_column = 1;
     if (!first_label_) return;
+    if (first_label_ == 1U && lone_zero_ != 0) {
+      throw InvalidInput("this may be a title, or a rank 0 with no actions; fill it or delete it", file_,
+                         {lone_zero_});
+    }
     if (!number || *first_label_ > 1 || *number != *first_label_ + ranks_) {
       throw InvalidInput(
           fmt::format(
@@ -178,10 +206,19 @@ class SheetReader {
   SheetRow row_;
   Id ranks_ = 0;
   std::optional<Id> first_label_;
+  Id lone_zero_ = 0;  ///< The line of a skipped row that reads as the label of rank 0.
   std::set<std::string_view> warned_;
 };
 
 }  // namespace
+
+bool has_rank_row(std::string_view text) {
+  for (text = text.substr(0, 4096); !text.empty();) {
+    const std::string_view line = take_line(text);
+    if (has_pass_at(line, line.find_first_not_of(digits))) return true;
+  }
+  return false;
+}
 
 void read_sheet(std::string_view text, const std::string& file, std::vector<Finding>& findings,
                 const std::function<void(const SheetRow&)>& visit) {

@@ -16,6 +16,9 @@ struct SheetRow {
   std::vector<std::string_view> cells{};  ///< Without quotes or padding.
 };
 
+/// Whether one of the first lines starts with a pass, as no line of another format does.
+bool has_rank_row(std::string_view text);
+
 /// Calls `visit` with each rank's row, past all that a spreadsheet or a person puts around them. Each such
 /// thing that PyTorch's loader would trip over gets a warning. Throws InvalidInput where rows are ambiguous.
 void read_sheet(std::string_view text, const std::string& file, std::vector<Finding>& findings,

@@ -95,7 +95,9 @@ std::string plain_text(const Source& source) {
   while (!text.empty()) {
     std::size_t length = 1;
     if (text.starts_with("\x1b[")) {
-      length = std::min(text.find_first_not_of("0123456789;?", 2), text.size() - 1) + 1;
+      length = std::min(text.find_first_not_of("0123456789;:?", 2), text.size() - 1) + 1;
+    } else if (text.starts_with("\x1b(B")) {  // tput's reset starts so.
+      length = 3;
     } else if (!text.starts_with("\r\n")) {
       plain += text.front() == '\r' ? '\n' : text.front();
     }

@@ -1,5 +1,6 @@
 #include "schedules/job/readers.h"
 
+#include "schedules/io/sheet.h"
 #include "schedules/limits.h"
 #include "schedules/text.h"
 
@@ -17,6 +18,7 @@ JobFormat job_format(std::string_view text) {
   if (has("- arguments -") || has("- end of arguments -") || has("elapsed time per iteration")) {
     return JobFormat::log;
   }
+  if (has_rank_row(text)) return JobFormat::other;
   // No cell of a schedule has a flag or a variable.
   return text.starts_with("--") || has(" --") || has("\t--") || has("\n--") || has("${") ? JobFormat::script
                                                                                          : JobFormat::other;

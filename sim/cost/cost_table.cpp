@@ -61,12 +61,16 @@ class Entries {
     const auto direction = op_named(parts.back());
     if (!kind || *kind < LayerNode::embedding ||
         (parts.size() > 1 && (parts.size() > 2 || !direction || *direction > Op::W))) {
-      refuse(
-          "the names are F, B, I, W, FB, p2p, collective, kernel, reduce_grad, unshard and reshard; and for "
-          "layers "
-          "attn, mlp, dense, embedding, loss, mtp, optimizer, dispatch, combine, tp, cp, dp, etp, embd and "
-          "shapes, with .F, "
-          ".B, .I or .W");
+      std::vector<std::string> steps;
+      std::vector<std::string> nodes;
+      for (const Id op : ids(static_cast<Id>(Op::kernel) + 1)) steps.emplace_back(name(static_cast<Op>(op)));
+      for (const Id node : ids(LayerNode::embedding, LayerNode::shapes + 1)) {
+        nodes.emplace_back(name(static_cast<LayerNode::Kind>(node)));
+      }
+      const std::string guess = kind ? "" : did_you_mean(parts.front(), steps);
+      refuse(fmt::format("the names are {}; and for layers {}, with .F, .B, .I or .W{}",
+                         enumerate(steps, "and"), enumerate(nodes, "and"),
+                         guess.empty() && !kind ? did_you_mean(parts.front(), nodes) : guess));
     }
     Given& given = by_node[*kind];
     const bool computes = LayerNode{*kind}.computes();

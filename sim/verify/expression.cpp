@@ -151,7 +151,8 @@ class Parser {
     const auto number = parse_number<std::int64_t>(token_);
     const auto* variable = std::ranges::find(variable_names, token_);
     if (!number && variable == variable_names.end()) {
-      fail(fmt::format("expected a whole number, None, or one of {}", fmt::join(variable_names, ", ")));
+      fail(fmt::format("expected a whole number, None, or one of {}{}", fmt::join(variable_names, ", "),
+                       did_you_mean(token_, {variable_names.begin(), variable_names.end()})));
     }
     advance();
     return add(number ? Kind::number : Kind::variable, begin, none, none,

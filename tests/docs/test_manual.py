@@ -10,6 +10,9 @@ import pytest
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 # Building and testing have tests of their own.
+FAULTY = re.compile(
+    r"faults/|check examples/(hang|swapped)|filler.py +#|defer_pp_recv=true|overlap_p2p_comm=false"
+)
 SKIPPED = re.compile(r"--backend nccl|tools/")
 
 
@@ -48,11 +51,7 @@ def commands(page):
 def test_commands_run(page, shell):
     for line, shown in commands(page):
         result = shell(line)
-        assert result.returncode in (0, 1), (line, result.stderr)
-        assert result.returncode == 0 or "error[" in result.stdout or "fault" in result.stdout, (
-            line,
-            result.stderr,
-        )
+        assert result.returncode == (1 if FAULTY.search(line) else 0), (line, result.stdout, result.stderr)
         assert shown in (None, result.stdout), line
 
 

@@ -60,6 +60,7 @@ Invocation invocation_of(const std::vector<std::string>& words) {
     if (!words.empty() && words.front() == command.name) asked.command = &command;
   }
   if (asked.command == nullptr && !words.empty() && !words.front().starts_with('-')) {
+    if (words.front() == "help") return {.text = app.help()};
     if (words.front() == "capture") {
       throw InvalidInput("`capture` is part of the Python package: python -m pipevet capture");
     }
@@ -80,7 +81,12 @@ Invocation invocation_of(const std::vector<std::string>& words) {
         asked.command == nullptr
             ? ""
             : unknown_flag(*app.get_subcommand(asked.command->name), {words.begin(), dashes});
-    throw InvalidInput(unknown.empty() ? fmt::format("{}; see pipevet --help", error.what()) : unknown);
+    if (!unknown.empty()) throw InvalidInput(unknown);
+    const std::string cause = error.what();
+    throw InvalidInput(cause.ends_with('?')
+                           ? cause
+                           : fmt::format("{}; see pipevet {}--help", cause,
+                                         asked.command == nullptr ? "" : words.front() + " "));
   }
   if (asked.command == nullptr) {
     throw InvalidInput(

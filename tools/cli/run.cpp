@@ -97,8 +97,9 @@ void save_run(const Options& options, const Analysis& simulated, bool is_replay,
   Analysis measured = simulated;
   measured.timeline = std::move(timeline);
   save_trace(options, measured);
-  if (options.draws())
+  if (options.draws()) {
     draw_run(options, measured, is_replay ? &simulated : nullptr, report, outcome.hardware);
+  }
 }
 
 void answer(const Options& options, const Subject& subject, const Report& report, const Checks& checks,

@@ -48,6 +48,7 @@ class EventReader {
     bool complete = false;
     double start = NAN;
     double length = NAN;
+    double process = NAN;  // A profiler gives some of its tracks a name for one.
     const Place place = json_.place_of(object);
     json_.fields(object, "an event", [&](std::string_view key, Value value) {
       if (key == "ph") complete = json_.string(value, key) == "X";
@@ -55,12 +56,15 @@ class EventReader {
       if (key == "cat") event.category = json_.string(value, key);
       if (key == "ts") start = number(value);
       if (key == "dur") length = number(value);
-      if (key == "pid") event.process = parse_number<Id>(json_.verbatim(value)).value_or(0);
+      if (key == "pid") process = number(value);
       if (key == "args" && !JsonText::is_null(value)) read_arguments(value, event);
     });
     if (!complete || event.category == "cpu_op" || event.category == "python_function") return;
     const bool sensible = std::abs(start) < 1e17 && length >= 0 && length < 1e15;
     if (!sensible) json_.fail(place, "a complete event needs a `ts`, and a `dur` from 0 up");
+    const bool numbered = process >= 0 && process < none;
+    if (event.is_pass && !numbered) json_.fail(place, "a pass needs a number as its `pid`");
+    event.process = numbered ? static_cast<Id>(process) : 0;
     event.span = {start / 1e3, (start + length) / 1e3};
     events_.all.push_back(std::move(event));
   }

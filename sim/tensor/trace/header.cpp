@@ -107,9 +107,9 @@ class HeaderReader {
     std::ranges::copy(std::views::keys(scope_.names()), std::back_inserter(known));
     for (const std::string& key : std::views::keys(setting_.sizes)) {
       if (std::ranges::find(known, key) != known.end()) continue;
-      throw InvalidInput(
-          fmt::format("the block has no size {}; it has {}", quote(key), enumerate(known, "and")),
-          block_.file);
+      throw InvalidInput(fmt::format("the block has no size {}; it has {}{}", quote(key),
+                                     enumerate(known, "and"), did_you_mean(key, known)),
+                         block_.file);
     }
   }
 

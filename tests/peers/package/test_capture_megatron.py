@@ -51,10 +51,10 @@ def test_without_overlap_it_equals_the_generator(options):
     [{}, {COMBINED: True}, {"overlap_p2p_comm_warmup_flush": True}, {"forward_only": True}],
     ids=str,
 )
-def test_with_overlap_it_differs_only_in_its_waits(options):
+def test_with_overlap_it_equals_the_generator_if_nothing_is_freed(options):
     for pp, vp, m in SIZES:
         captured, built = both(pp, vp, m, options | KEEP)
-        assert steps_of(captured, ["wait"]) == steps_of(built, ["wait"]), (pp, vp, m)
+        assert steps_of(captured) == steps_of(built), (pp, vp, m)
         pipevet.check(captured).raise_for_errors()
 
 

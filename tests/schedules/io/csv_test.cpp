@@ -23,6 +23,7 @@ TEST_CASE("what only PyTorch's loader would trip over is read, with a warning") 
        {"\uFEFF0F0,0B0\n1F0,1B0\n", "0F0;0B0\r\n1F0;1B0\r\n", "0F0\t\t0B0\n1F0\t1B0\n", "0f0,0b0\n1f0,1b0\n",
         "0F0, \"0B0\"\n1F0,1B0\n", "\n0F0,0B0\n,,\n\n1F0,1B0\n",
         "sep=;\n1F1B schedule, draft 2\nrank;step 0;step 1\nrank 0;0F0;0B0\nrank 1;1F0;1B0\n",
+        "[draft] 1f1b, 70B run\nrank,1st,mb1\n0F0,0B0\n1F0,1B0\n", "row0,0F0,0B0\nrow1,\u200B1F0,1B0\n",
         ",0,1\n0,0F0,0B0\n1,1F0,1B0\n", ",GPU1,0F0,0B0\n,GPU2,1F0,1B0\n",
         "Rank 0: 0F0,0B0\n# last\nRank 1: 1F0,1B0\n", "0F0,0B0\n1F0,1B0\n\n",
         "0F0,0B0,0REDUCE_GRAD\n1F0,1B0,1REDUCE_GRAD\n",
@@ -56,12 +57,14 @@ TEST_CASE("UTF-16 of either order is read") {
 TEST_CASE("a row that might be a rank is never skipped") {
   for (const char* text :
        {"OF0,OB0\n1F0,1B0", "F0,B0\n1F0,1B0", "title,0B0\n1F0,1B0", "0F0,0B0\nlost\n1F0,1B0",
-        "0F0,0B0\n# 1F0,1B0", "0 F0\n1F0,1B0", "0F0,0B0\nrank 1,1F0,1B0"}) {
+        "0F0,0B0\n# 1F0,1B0", "0 F0\n1F0,1B0", "0F0,0B0\nrank 1,1F0,1B0", "0F0,0B0\n#NAME?,#N/A",
+        "=\"0F0\"\n1F0,1B0", "rank 0  0F0 0B0\n1F0,1B0", "SEND_F0,0F0,0B0\nRECV_F1,1F0,1B0"}) {
     CAPTURE(text);
     CHECK_CONTAINS(refusal(text), "is not an action");
   }
   CHECK_CONTAINS(refusal("rank 0,0F0,0B0\nrank 2,1F0,1B0"),
                  "test:2:1: this row is rank 1, but it starts with 'rank 2'");
+  CHECK_CONTAINS(refusal("rank 0,,\nrank 1,0F0,0B0\nrank 2,1F0,1B0"), "test:1: this may be a title");
   CHECK_CONTAINS(refusal("1,1F0,1B0\n0,0F0,0B0"), "labels must count the rows");
   CHECK(run("rank 0,0F0,0B0\nrank 1,,\nrank 2,1F0,1B0").summary.ranks.size() == 3);
 }

@@ -69,8 +69,12 @@ def capture(words: list[str]) -> int:
     if flags.output:
         program.save(flags.output, "program")
     report = check(program, runtime=flags.runtime)
-    print(MADE_UP, file=sys.stderr if flags.json else sys.stdout)
-    print(json.dumps(report.data) if flags.json else report)
+    try:
+        print(MADE_UP, file=sys.stderr if flags.json else sys.stdout)
+        print(json.dumps(report.data) if flags.json else report, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python tries again as it exits.
+        raise InvalidInput(f"cannot write the report: {error.strerror}") from None
     return STATUS[report.verdict]
 
 

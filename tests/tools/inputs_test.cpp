@@ -1,5 +1,6 @@
-// Files that must always open, and inputs that once broke a parser.
+// What users hand the program: files that must always open, odd ones, and mistyped names.
 
+#include "schedules/io/formats.h"
 #include "tests/shell.h"
 #include "tools/fuzz/targets.h"
 
@@ -43,6 +44,21 @@ TEST_CASE("a fuzzer's input is read or refused") {
   CHECK(inputs >= 7);
 }
 
+TEST_CASE("a comment with flags does not make a CSV a script, and any colour code leaves a log as it is") {
+  const Shell shell;
+  shell.write("my order é.csv", "# made with --num-layers 8\n0F0,0B0\n");
+  CHECK(shell("pipevet check 'my order é.csv'").status == 0);
+  CHECK(plain_text({"\x1b[38:5:7m4\x1b(B\x1b[m\r\n", ""}) == "4\n");
+}
+
+TEST_CASE("a million faults are counted, and the first few are told") {
+  std::string cells = "0B0";
+  for (int i = 0; i < 1'000'000; ++i) cells.insert(cells.size() - 3, "0F0,");
+  const Outcome outcome = run(cells);
+  CHECK(outcome.error_count >= 999'999);
+  CHECK(outcome.findings.size() < 20);
+}
+
 TEST_CASE("a name that is nearly right gets its correction") {
   const Shell shell;
   const std::string sizes = " --pp 2 --microbatches 4";
@@ -54,6 +70,8 @@ TEST_CASE("a name that is nearly right gets its correction") {
            {"sim --schedule zbv --runtime torch_eager" + sizes, "torch-eager"},
            {"run --schedule zbv --backend ncl" + sizes, "nccl"},
            {"export --schedule zbv --to comm-csv" + sizes, "comms-csv"},
+           {"sim --schedule zbv --cost P2P=1" + sizes, "p2p"},
+           {"sim --schedule zbv --assert foward" + sizes, "forward"},
            {"plan --gpu H10 -- --num-layers 2", "H100"}}) {
     CHECK_CONTAINS(shell("pipevet " + words).err, "did you mean " + guess + "?");
   }
