@@ -137,6 +137,40 @@ def gradients() -> Iterator[Row]:
     yield Row("that time at 16 times the hidden size", times, wider / usual, 1.2, at_least=False)
 
 
+def growth() -> Row:
+    """Each command at a usual size and at ten times that. Some read what an earlier one wrote."""
+    job = "examples/jobs/qwen3-235b.sh --gpu H100"
+    commands = {
+        "check": ("check --schedule interleaved --pp 16 --vp 4 --microbatches {n}", 256),
+        "check, by ranks": ("check --schedule 1f1b --pp {n} --microbatches 256", 64),
+        "sim, by layers": ("sim --schedule combined --pp 8 --ep 8 --layers {n} --microbatches 64", 96),
+        "export": ("export --schedule zbv --pp 16 --microbatches {n} --to comms-csv -o {file}.csv", 256),
+        "pictures of a CSV": ("sim {file}.csv --html {file}.html --svg {file}.svg --trace {file}.json", 256),
+        "compare of a trace": ("compare {file}.json", 256),
+        "compare": ("compare --pp 8 --microbatches {n}", 128),
+        "sim of a job": (f"sim {job} --global-batch {{n}}", 1024),
+        "plan": (f"plan {job} --gpus {{n}} --global-batch 5120", 128),
+        "search": ("search --pp 8 --microbatches {n} --cost F=10,I=11,W=6,p2p=1 --max-activations 6", 24),
+        "run": ("run --schedule 1f1b --pp 2 --microbatches {n}", 64),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(command: str, n: int) -> float:
+            return measure([PIPEVET, *command.format(n=n, file=f"{folder}/{n}").split()], runs=3).seconds
+
+        ratios = {
+            name: seconds(command, 10 * n) / seconds(command, n) for name, (command, n) in commands.items()
+        }
+    worst = max(ratios, key=ratios.__getitem__)
+    return Row(
+        f"time for ten times the size, the worst of {len(ratios)} uses",
+        worst,
+        ratios[worst],
+        20,
+        at_least=False,
+    )
+
+
 def jobs() -> Iterator[Row]:
     """These are times on the clock, of the whole command."""
 
@@ -194,6 +228,7 @@ def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
     yield mesh()
     yield from gradients()
     yield from jobs()
+    yield growth()
     yield from running("cpu")
     yield from running("mpi")
     yield from searching(searches)
