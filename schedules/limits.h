@@ -20,7 +20,7 @@ struct Limit {
 };
 
 inline constexpr Limit file_bytes{2'000'000'000, "bytes in a file"};
-inline constexpr Limit unpacked_bytes{1'000'000'000, "bytes in a gzip file, once unpacked"};
+inline constexpr Limit unpacked_bytes{500'000'000, "bytes in a gzip file, once unpacked"};
 inline constexpr Limit drawn_passes{2'000'000, "passes in a picture"};
 inline constexpr Limit ranks{131'072, "ranks"};
 inline constexpr Limit pipeline_ranks{4'096, "pipeline ranks"};

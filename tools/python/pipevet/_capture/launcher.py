@@ -17,9 +17,9 @@ import torch
 
 from .._errors import CannotCapture
 from .document import program_of
+from .rank import check_version
 from .recorder import Log
 from .script import record_rank
-from .session import check_version
 
 _GRACE = 30  # Seconds for a rank to hand in its log, once its time is up.
 

@@ -17,8 +17,8 @@ from torch import distributed
 from .._errors import CannotCapture, InvalidInput
 from .document import program_of
 from .patches import Patches, part_of
+from .rank import run_rank
 from .recorder import Log, Recorder
-from .session import run_rank
 
 _NEEDS_TRITON = "megatron.core.transformer.moe.ops.paged_stash"
 # Its config would ask for experts and bf16 with these, which the schedule itself does not need.

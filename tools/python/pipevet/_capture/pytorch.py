@@ -17,8 +17,8 @@ from .._errors import InvalidInput
 from .document import program_of
 from .patches import Patches, part_of
 from .pytorch_stage import WIDTH, Stage
+from .rank import run_rank
 from .recorder import Log, Recorder
-from .session import run_rank
 
 Make = Callable[[Any], Any]
 

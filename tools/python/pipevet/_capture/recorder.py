@@ -56,6 +56,9 @@ class Recorder:
 
     @contextmanager
     def muted(self, muted: bool = True) -> Iterator[None]:
+        if threading.get_ident() != self._thread:  # It must not silence the one that is recorded.
+            yield
+            return
         before, self.is_muted = self.is_muted, muted
         try:
             yield

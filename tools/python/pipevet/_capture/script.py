@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from .patches import Patches, always
+from .rank import run_rank
 from .recorder import Log, Recorder
-from .session import run_rank
 
 
 def _stay_in_this_process(recorder: Recorder, patches: Patches) -> None:
