@@ -13,6 +13,7 @@ from pipevet import __main__ as command
 FILLER = Path("examples/capture/cp_filler.py")
 START = """\
 import math, sys, threading, time, torch, torch.distributed as dist
+torch.set_default_dtype(torch.float32)  # Other tests in this process change it.
 dist.init_process_group("nccl")
 rank = dist.get_rank()
 peer = 1 - rank
