@@ -257,21 +257,23 @@ def test_bad_usage_is_invalid(tmp_path):
         assert (result.returncode, json.loads(result.stdout)["verdict"]) == (2, "invalid")
 
 
-def finishes_on_gloo(tmp_path, *flags):
-    """Runs the example as it is, but with a file for a rendezvous and a short timeout."""
+def errors_on_gloo(tmp_path, *flags):
+    """Runs the example as it is, with a file for a rendezvous and a short timeout, for each rank's errors."""
     start = f"""if True:
-        import datetime, functools, os, runpy, torch.distributed as dist
+        import datetime, functools, os, runpy, sys, torch.distributed as dist
         dist.init_process_group = functools.partial(
             dist.init_process_group, init_method="file://{tmp_path}/{len(flags)}",
             rank=int(os.environ["RANK"]), world_size=2, timeout=datetime.timedelta(seconds=15))
         runpy.run_path("{FILLER}")
+        print("reached the end", file=sys.stderr, flush=True)
+        dist.barrier()  # So that neither leaves while the other is in the script.
     """
     environments = [os.environ | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"} for rank in range(2)]
     ranks = [
         subprocess.Popen([sys.executable, "-c", start, *flags], env=env, stderr=subprocess.PIPE)
         for env in environments
     ]
-    return [(rank.communicate()[1].decode(), rank.returncode) for rank in ranks]
+    return [rank.communicate()[1].decode() for rank in ranks]
 
 
 def test_the_filler_fault_is_caught_and_gloo_agrees(tmp_path):
@@ -284,7 +286,8 @@ def test_the_filler_fault_is_caught_and_gloo_agrees(tmp_path):
     assert "entropy = Sum.apply" in FILLER.read_text().splitlines()[finding["line"] - 1]
     assert captured("--fixed")["verdict"] == "ok"
 
-    (error, status), _ = finishes_on_gloo(tmp_path)
-    assert status != 0
-    assert ".backward()" in error
-    assert [status for _, status in finishes_on_gloo(tmp_path, "--fixed")] == [0, 0]
+    # Gloo sometimes aborts as the interpreter exits, so a status would say less.
+    faulty, _ = errors_on_gloo(tmp_path)
+    assert "reached the end" not in faulty
+    assert ".backward()" in faulty
+    assert all("reached the end" in errors for errors in errors_on_gloo(tmp_path, "--fixed"))
