@@ -42,6 +42,14 @@ std::string unknown_flag(const CLI::App& command, std::span<const std::string> w
   return {};
 }
 
+std::string cause_of(const CLI::ParseError& error, const CLI::App& command,
+                     std::span<const std::string> words) {
+  if (std::string unknown = unknown_flag(command, words); !unknown.empty()) return unknown;
+  const std::string cause = error.what();
+  const std::string name = command.get_parent() == nullptr ? "" : command.get_name() + " ";
+  return cause.ends_with('?') ? cause : fmt::format("{}; see pipevet {}--help", cause, name);
+}
+
 Invocation invocation_of(const std::vector<std::string>& words) {
   Invocation asked;
   Options& options = asked.options;
@@ -77,16 +85,9 @@ Invocation invocation_of(const std::vector<std::string>& words) {
   } catch (const CLI::CallForVersion& version) {
     return {.text = fmt::format("{}\n", version.what())};
   } catch (const CLI::ParseError& error) {
-    const std::string unknown =
-        asked.command == nullptr
-            ? ""
-            : unknown_flag(*app.get_subcommand(asked.command->name), {words.begin(), dashes});
-    if (!unknown.empty()) throw InvalidInput(unknown);
-    const std::string cause = error.what();
-    throw InvalidInput(cause.ends_with('?')
-                           ? cause
-                           : fmt::format("{}; see pipevet {}--help", cause,
-                                         asked.command == nullptr ? "" : words.front() + " "));
+    throw InvalidInput(cause_of(error,
+                                asked.command == nullptr ? app : *app.get_subcommand(asked.command->name),
+                                {words.begin(), dashes}));
   }
   if (asked.command == nullptr) {
     throw InvalidInput(
