@@ -20,6 +20,7 @@ struct Limit {
 };
 
 inline constexpr Limit file_bytes{2'000'000'000, "bytes in a file"};
+inline constexpr Limit piped_bytes{500'000'000, "bytes from a pipe"};
 inline constexpr Limit unpacked_bytes{500'000'000, "bytes in a gzip file, once unpacked"};
 inline constexpr Limit drawn_passes{2'000'000, "passes in a picture"};
 inline constexpr Limit ranks{131'072, "ranks"};

@@ -1,12 +1,12 @@
 // From a file's bytes to its text.
 
 #include <iconv.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -33,8 +33,13 @@ std::string from_utf16(std::string bytes, const std::string& file) {
   return text;
 }
 
-std::string read_all(std::FILE* stream, const std::string& file, std::size_t expected) {
-  limits::file_bytes.check(expected, file);
+/// A pipe's size is not known, so it must be read up to its limit to be refused. That limit is the lower one.
+std::string read_all(std::FILE* stream, const std::string& file) {
+  struct stat status{};
+  const bool is_piped = fstat(fileno(stream), &status) != 0 || !S_ISREG(status.st_mode);
+  const limits::Limit& limit = is_piped ? limits::piped_bytes : limits::file_bytes;
+  const auto expected = static_cast<std::size_t>(is_piped ? 0 : status.st_size);
+  limit.check(expected, file);
   std::string text;
   text.reserve(expected + text_padding);
   std::array<char, std::size_t{1} << 16> block{};
@@ -47,7 +52,9 @@ std::string read_all(std::FILE* stream, const std::string& file, std::size_t exp
     if (text.empty() && size == block.size() && block[0] == 0 && block[1] == 0) {
       throw InvalidInput("this is not a text file", file);
     }
-    limits::file_bytes.check(text.size() + size, file);
+    limit.check(text.size() + size, file);
+    // To keep doubling a long text costs more than to read it. Pages that stay untouched cost nothing.
+    if (is_piped && text.size() > limit.most / 32) text.reserve(limit.most + text_padding);
     text.append(block.data(), size);
   }
   return decoded(std::move(text), file);
@@ -74,12 +81,10 @@ void require_text(std::string_view text, const std::string& file) {
 }
 
 Source read_source(const std::string& path) {
-  if (path == "-") return {read_all(stdin, "<stdin>", 0), "<stdin>"};
+  if (path == "-") return {read_all(stdin, "<stdin>"), "<stdin>"};
   const File stream(std::fopen(path.c_str(), "rb"));
   if (!stream) throw InvalidInput("cannot open it: " + std::generic_category().message(errno), path);
-  std::error_code no_size;
-  const auto size = std::filesystem::file_size(path, no_size);
-  return {read_all(stream.get(), path, no_size ? 0 : size), path};
+  return {read_all(stream.get(), path), path};
 }
 
 std::string_view without_mark(std::string_view text) {

@@ -150,6 +150,12 @@ TEST_CASE("bad usage exits with 2 and a message, and with one JSON object if ask
   }
 }
 
+TEST_CASE("an endless pipe is refused") {
+  const auto result = Shell()("yes 0F0 | pipevet check -");
+  CHECK(result.status == 2);
+  CHECK_CONTAINS(result.err, "too many bytes from a pipe");
+}
+
 TEST_CASE("a write that fails or is refused spoils no file") {
   const Shell shell;
   shell.write("kept", "old");
