@@ -23,7 +23,7 @@ std::string decoded(std::string bytes, const std::string& file);
 /// Reads a file, or standard input for `-`, and decodes it.
 Source read_source(const std::string& path);
 
-/// Refuses what is empty, or no text.
+/// Refuses what is empty, no text, or JSON under a line that would hide its format.
 void require_text(std::string_view text, const std::string& file);
 
 /// The text without its byte order mark, if it has one.

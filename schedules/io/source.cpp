@@ -78,6 +78,10 @@ void require_text(std::string_view text, const std::string& file) {
     throw InvalidInput("this is not text in UTF-8, or in UTF-16 with a byte order mark", file, {1});
   }
   if (trim(text).empty()) throw InvalidInput("the file is empty", file, {1});
+  const std::string_view after_first_line = text.substr(std::min(text.find('\n'), text.size()));
+  if ((text.starts_with("//") || text.starts_with("```")) && trim(after_first_line).starts_with('{')) {
+    throw InvalidInput("JSON takes no comment and no Markdown fence; remove it", file, {1});
+  }
 }
 
 Source read_source(const std::string& path) {

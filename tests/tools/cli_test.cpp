@@ -120,6 +120,8 @@ TEST_CASE("export writes even where there are findings, and tells of them on sta
 TEST_CASE("bad usage exits with 2 and a message, and with one JSON object if asked") {
   const Shell shell;
   shell.write("bad.csv", "0F0,0B0\n1F0,oops\n");
+  shell.write("noted.json", "// saved with --to program\n{}");
+  shell.write("fenced.json", "```json\n{}\n```");
   const std::string sized = " --schedule 1f1b --pp 2 --microbatches 2";
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "pipevet --help"},
@@ -129,6 +131,8 @@ TEST_CASE("bad usage exits with 2 and a message, and with one JSON object if ask
       {"check absent.csv", "absent.csv: error: cannot open it"},
       {"check .", "cannot read it"},
       {"check /dev/zero", "not a text file"},
+      {"check noted.json", "noted.json:1: error: JSON takes no comment"},
+      {"check fenced.json", "no Markdown fence"},
       {"check bad.csv --pp 2", "a file has its own"},
       {"check --frob" + sized, "--frob"},
       {"check --set x" + sized, "KEY=VALUE"},
