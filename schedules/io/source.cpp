@@ -33,6 +33,12 @@ std::string from_utf16(std::string bytes, const std::string& file) {
   return text;
 }
 
+/// Whether the first line is a comment or a Markdown fence, with an object under it.
+bool hides_json(std::string_view text) {
+  if (!text.starts_with("//") && !text.starts_with("```")) return false;
+  return trim(text.substr(std::min(text.find('\n'), text.size()))).starts_with('{');
+}
+
 /// A pipe's size is not known, so it must be read up to its limit to be refused. That limit is the lower one.
 std::string read_all(std::FILE* stream, const std::string& file) {
   struct stat status{};
@@ -78,8 +84,7 @@ void require_text(std::string_view text, const std::string& file) {
     throw InvalidInput("this is not text in UTF-8, or in UTF-16 with a byte order mark", file, {1});
   }
   if (trim(text).empty()) throw InvalidInput("the file is empty", file, {1});
-  const std::string_view after_first_line = text.substr(std::min(text.find('\n'), text.size()));
-  if ((text.starts_with("//") || text.starts_with("```")) && trim(after_first_line).starts_with('{')) {
+  if (hides_json(text)) {
     throw InvalidInput("JSON takes no comment and no Markdown fence; remove it", file, {1});
   }
 }
