@@ -87,7 +87,7 @@ class Calculator {
   std::optional<std::string> result() {
     const Number value = evaluate(whole_);
     if (!failed_) return text_of(value);
-    if (is_certain(whole_) && cause_ == none) return std::nullopt;
+    if (is_certain(whole_)) return std::nullopt;
     // The error may be no more than a mark where an operator would be.
     if (assigns_later()) state_.forget_variables(doubts_in(text_of({})).front());
     return text_of({});

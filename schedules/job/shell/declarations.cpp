@@ -145,6 +145,7 @@ void Walker::declare_one(std::string_view keyword, std::string_view letters, con
     if (has_any(letters, "L") || (assignment && assignment->elements)) state_.fail(name + " is read-only");
     return set_status("1");
   }
+  if (has_any(letters, "xr")) allow_for_persistence(name);
   if (has_any(letters, "L")) make_local(name);
   set_attributes(state_.edit(name), letters, what, state_);
   assign_declared(name, assignment, letters, what, state_);
@@ -163,6 +164,16 @@ void Walker::make_local(const std::string& name) {
     }
   }
   state_.edit(name) = std::move(local);
+}
+
+/// Exporting a variable that was assigned before a function's name may make that assignment outlast the call.
+void Walker::allow_for_persistence(const std::string& name) {
+  for (const Id scope : ids(count(context_.scopes))) {
+    const auto outer = state_.variables.find(slot::hidden(scope + 1, name));
+    if (context_.scopes[scope] != Scope::prefix || outer == state_.variables.end()) continue;
+    const Id doubt = state_.doubt(Doubt::value, name + "=... before a command");
+    outer->second = {.values = {loose_mark_of(doubt)}, .export_doubt = doubt};
+  }
 }
 
 void Walker::builtin_unset(const Fields& words) {

@@ -98,6 +98,7 @@ class Walker {
   void declare(std::string_view keyword, const std::vector<Operand>& operands);
   void declare_one(std::string_view keyword, std::string_view letters, const Operand& operand);
   void make_local(const std::string& name);
+  void allow_for_persistence(const std::string& name);
   void forget(const std::string& target, std::string_view command);
   void builtin_declare(const Fields& words);
   void builtin_unset(const Fields& words);
