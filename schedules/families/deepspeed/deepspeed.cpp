@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "schedules/ir/builder.h"
+#include "schedules/families/stage_per_rank.h"
 
 namespace pipevet::deepspeed {
 namespace {
@@ -41,17 +41,9 @@ void write_stage(Builder& builder, Id stage, Id stages, Id microbatches) {
 }  // namespace
 
 Program train_schedule(const Request& request) {
-  Program program;
-  program.stages = request.pp;
-  program.microbatches = request.microbatches;
-  program.comms = {{"world"}};
-  Builder builder(program);
-  for (const Id stage : ids(request.pp)) {
-    program.placement.push_back(stage);
+  return stage_per_rank(request, "world", [&](Builder& builder, Id stage) {
     write_stage(builder, stage, request.pp, request.microbatches);
-    builder.end_rank();
-  }
-  return program;
+  });
 }
 
 }  // namespace pipevet::deepspeed

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "schedules/families/stage_per_rank.h"
 #include "schedules/families/torch/torch.h"
-#include "schedules/ir/builder.h"
 
 namespace pipevet::torch {
 namespace {
@@ -56,17 +56,9 @@ class Stage {
 
 template <class Loop>
 Program each_stage(const Request& request, Loop loop) {
-  Program program;
-  program.stages = request.pp;
-  program.microbatches = request.microbatches;
-  program.comms = {{"pp"}};
-  Builder builder(program);
-  for (const Id rank : ids(request.pp)) {
-    program.placement.push_back(rank);
-    loop(Stage(builder, rank, request), request.microbatches);
-    builder.end_rank();
-  }
-  return program;
+  return stage_per_rank(request, "pp", [&](Builder& builder, Id stage) {
+    loop(Stage(builder, stage, request), request.microbatches);
+  });
 }
 
 }  // namespace
