@@ -127,7 +127,12 @@ TEST_CASE("folded and written out, a program has the same verdict and time, also
         run(with_model(parsed(exported(folded, "program")), request("expand=true")), setup);
     REQUIRE(essence(run(exported(whole, "program"), setup)) == essence(from_folded_file));
     // A file ties a node to its pass by name, which is ambiguous if the pass is repeated.
-    if (!contains(outcome.errors, "duplicate-pass")) REQUIRE(essence(from_folded_file) == essence(outcome));
+    const bool is_ambiguous = contains(outcome.errors, "duplicate-pass");
+    // The file has the expanded program alone, and so lacks the faults that expanding hides.
+    const bool hides_fault = std::ranges::any_of(outcome.findings, [](const Finding& finding) {
+      return !finding.details.empty() && contains(finding.details.back(), "once the passes are expanded");
+    });
+    if (!is_ambiguous && !hides_fault) REQUIRE(essence(from_folded_file) == essence(outcome));
     // Expanding makes no fault.
     if (run(source.dump()).errors.empty()) REQUIRE_MESSAGE(run(folded).errors.empty(), run(folded).text());
     ++seen[outcome.errors.empty() ? "ok" : "fault"];
