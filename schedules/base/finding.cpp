@@ -20,8 +20,12 @@ std::string_view name(Rule rule) {
     case Rule::use_after_free: return "use-after-free";
     case Rule::race: return "race";
     case Rule::token_layout: return "token-layout";
+    case Rule::not_finite: return "not-finite";
+    case Rule::stale_grad: return "stale-grad";
+    case Rule::wrong_loss: return "wrong-loss";
     case Rule::placement: return "placement";
     case Rule::grad_scale: return "grad-scale";
+    case Rule::wrong_grad: return "wrong-grad";
     case Rule::assertion: return "assertion";
     case Rule::out_of_memory: return "out-of-memory";
     case Rule::run: return "run";

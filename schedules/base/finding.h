@@ -30,8 +30,12 @@ enum class Rule : std::uint8_t {
   use_after_free,
   race,
   token_layout,
+  not_finite,
+  stale_grad,
+  wrong_loss,
   placement,
   grad_scale,
+  wrong_grad,
   assertion,
   out_of_memory,
   run,        ///< `pipevet run` saw a hang, or results that differ from the serial run's.
@@ -79,7 +83,7 @@ struct Finding {
   std::string excerpt{};  ///< The text of the line at `place`, for a caret to point into.
   std::optional<StageMicrobatch> forward{};   ///< For an assertion: the forward of the step that fails it.
   std::optional<StageMicrobatch> backward{};  ///< For an assertion: the backward of the step that fails it.
-  std::optional<double> factor{};  ///< For grad-scale: the gradient that results, divided by the right one.
+  std::optional<double> factor{};  ///< The gradient or the loss that results, divided by the right one.
   std::vector<Arrow> arrows{};
 };
 

@@ -97,6 +97,12 @@ std::int64_t JsonText::integer(Value value, std::string_view what) {
   return number;
 }
 
+double JsonText::number(Value value, std::string_view what) {
+  double number = 0;
+  if (value.get_double().get(number) != simdjson::SUCCESS) fail_on_type(value, what, "a number");
+  return number;
+}
+
 Id JsonText::index(Value value, std::string_view what) {
   const std::int64_t number = integer(value, what);
   if (number < 0 || std::cmp_greater_equal(number, none))

@@ -58,6 +58,7 @@ class JsonText {
   std::string_view string(Value value, std::string_view what);
   bool boolean(Value value, std::string_view what);
   std::int64_t integer(Value value, std::string_view what);
+  double number(Value value, std::string_view what);
   /// Reads a whole number from 0 up.
   Id index(Value value, std::string_view what);
   static bool is_null(Value value);

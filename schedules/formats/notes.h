@@ -1,13 +1,17 @@
 #pragma once
 
-#include "schedules/base/finding.h"
 #include "schedules/base/output.h"
 #include "schedules/formats/json_text.h"
 
-/// One entry of the `notes` of a captured program, read and written.
+/// One entry of the `notes` of a captured program, read and written.#include "schedules/ir/capture.h"
+
 namespace pipevet {
 
 Finding read_note(JsonText& json, JsonText::Value value);
 void write_note(const Finding& note, Output& out);
+
+/// The `values` of a captured program, read and written.
+Values read_values(JsonText& json, JsonText::Value value);
+void write_values(const Values& values, Output& out);
 
 }  // namespace pipevet

@@ -14,12 +14,12 @@ namespace pipevet::program_keys {
 enum class Key : std::uint8_t {
   op, id, comm, batched, ops, peer, send, recv, stage, mb, in, out, buffer, stream, forward, backward,
   kind, origin, root, name, reads, writes, shape, strides, dtype, node, layer, pass, with, result, guarded,
-  hook, at, call, unknown,
+  hook, at, call, sends, expects, unknown,
 };
 inline constexpr auto key_names = std::to_array<std::string_view>({
   "op", "id", "comm", "batched", "ops", "peer", "send", "recv", "stage", "mb", "in", "out", "buffer", "stream",
   "forward", "backward", "kind", "origin", "root", "name", "reads", "writes", "shape", "strides", "dtype",
-  "node", "layer", "pass", "with", "result", "guarded", "hook", "at", "call",
+  "node", "layer", "pass", "with", "result", "guarded", "hook", "at", "call", "sends", "expects",
 });
 // clang-format on
 
@@ -66,7 +66,8 @@ constexpr Signature signature_of(Op step) {
     case Op::FB: return {keys(forward, backward)};
     case Op::p2p: return {keys(id, comm, ops), keys(batched, reads, writes)};
     case Op::collective:
-      return {keys(id, comm, kind), keys(in, out, origin, root, call, reads, writes) | tensor_keys};
+      return {keys(id, comm, kind),
+              keys(in, out, origin, root, call, reads, writes, sends, expects) | tensor_keys};
     case Op::reduce_grad:
     case Op::unshard:
     case Op::reshard: return {keys(stage)};

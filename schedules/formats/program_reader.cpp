@@ -116,6 +116,8 @@ class ProgramReader {
     } else if (key == "notes") {
       json_.elements(value, key,
                      [&](Value note) { program_.capture.notes.push_back(read_note(json_, note)); });
+    } else if (key == "values") {
+      program_.capture.values = read_values(json_, value);
     } else if (key == "runtime") {
       program_.capture.runtime = json_.string(value, key);
     } else if (key == "torch" || key == "megatron") {
@@ -178,6 +180,8 @@ class ProgramReader {
     messages_.clear();
     reads_.clear();
     writes_.clear();
+    sends_.clear();
+    expects_.clear();
     const Fields f = gather(value, "a step", [&](Key key, std::string_view text, Value part) {
       return read_part(key, text, part);
     });
@@ -226,8 +230,8 @@ class ProgramReader {
       case Op::collective: {
         const auto kind = collective_named(f.kind);
         if (!kind) json_.fail(f.place, fmt::format("there is no collective {}", quote(f.kind)));
-        return builder_.collective(
-            f.comm, {*kind, f.in, f.out, f.root, take_tensor(f), std::string(f.origin), std::string(f.call)});
+        return builder_.collective(f.comm, {*kind, f.in, f.out, f.root, take_tensor(f), std::string(f.origin),
+                                            std::string(f.call), std::move(sends_), std::move(expects_)});
       }
       case Op::kernel: return builder_.kernel(std::string(f.name), reads_, writes_);
       case Op::wait: {
@@ -325,6 +329,8 @@ class ProgramReader {
       case Key::writes: writes_ = buffers(value, text); break;
       case Key::shape: shape_ = dimensions(value, text); break;
       case Key::strides: strides_ = dimensions(value, text); break;
+      case Key::sends: sends_ = splits(value, text); break;
+      case Key::expects: expects_ = splits(value, text); break;
       case Key::dtype: dtype_ = json_.string(value, text); break;
       default: return false;
     }
@@ -392,6 +398,12 @@ class ProgramReader {
     return index;
   }
 
+  std::vector<std::int64_t> splits(Value list, std::string_view what) {
+    std::vector<std::int64_t> sizes;
+    json_.elements(list, what, [&](Value size) { sizes.push_back(json_.integer(size, what)); });
+    return sizes;
+  }
+
   std::vector<std::int64_t> dimensions(Value list, std::string_view what) {
     std::vector<std::int64_t> sizes;
     json_.elements(list, what, [&](Value size) {
@@ -434,7 +446,7 @@ class ProgramReader {
   Pass forward_, backward_;
   Pass pass_, with_;
   std::vector<Id> reads_, writes_;
-  std::vector<std::int64_t> shape_, strides_;
+  std::vector<std::int64_t> shape_, strides_, sends_, expects_;
   std::string_view dtype_;
 };
 

@@ -73,6 +73,10 @@ class ProgramWriter {
       list(capture.notes, [&](const Finding& note) { write_note(note, out_); }, ",\n ");
       out_.write("]");
     }
+    if (capture.values) {
+      out_.write(R"(,"values":)");
+      write_values(*capture.values, out_);
+    }
   }
 
   void write_mesh() {
@@ -175,6 +179,8 @@ class ProgramWriter {
     if (collective.root != none) out_.print(R"(,"root":{})", number(collective.root));
     if (!collective.origin.empty()) out_.print(R"(,"origin":{})", json_string(collective.origin));
     if (!collective.call.empty()) out_.print(R"(,"call":{})", json_string(collective.call));
+    if (!collective.sends.empty()) out_.print(R"(,"sends":[{}])", fmt::join(collective.sends, ","));
+    if (!collective.expects.empty()) out_.print(R"(,"expects":[{}])", fmt::join(collective.expects, ","));
     write_tensor(collective.tensor);
   }
 

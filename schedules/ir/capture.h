@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,17 @@
 #include "schedules/base/table.h"
 
 namespace pipevet {
+
+/// What was measured on the real values of a script whose ranks ran together.
+struct Values {
+  Id checked = 0;            ///< The parameters whose gradients are the loss's derivative.
+  double factor = 1;         ///< Those gradients, divided by the derivative of the ranks' mean loss.
+  Id compared = 0;           ///< The parameters whose gradients equal those of a run in another layout.
+  double largest_error = 0;  ///< The largest relative error among all of those gradients.
+  Id stopped_after = 0;      ///< The optimizer steps after which the script was stopped, or 0 if it ended.
+  /// What is wrong or undecided about the values. Unlike a note, none of these puts a step in doubt.
+  std::vector<Finding> findings;
+};
 
 /// What is known of a program that was recorded from real code, beside its steps.
 struct Capture {
@@ -17,6 +29,7 @@ struct Capture {
   std::vector<Finding> notes;
   /// For each rank, the index of its first step that is in doubt, or `none`. Empty if no rank has one.
   std::vector<Id> doubts;
+  std::optional<Values> values;  ///< Nothing if a schedule was captured over a stand-in model.
 
   /// Sets `doubts` from `notes`. Every rank that a note names must be below `ranks`.
   void derive_doubts(Id ranks);

@@ -83,6 +83,9 @@ struct Collective {
   Id tensor = none;      ///< Its type, as a row of Program::tensors, or `none` if that is not stated.
   std::string origin{};  ///< What the call is for, such as "gradient norm". Members that state it must agree.
   std::string call{};    ///< The framework's name for the call, with any reduction, such as "reduce(sum)".
+  /// For an all-to-all, the elements that it sends to each member, by rising rank. Empty if not stated.
+  std::vector<std::int64_t> sends{};
+  std::vector<std::int64_t> expects{};  ///< The same for the elements that it expects from each member.
 };
 
 /// Work on the device that is not a whole pass.

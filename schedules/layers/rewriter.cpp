@@ -26,7 +26,11 @@ Rewriter::Rewriter(const Program& from, Program& to)
   to.comms = from.comms;
   to.streams = from.streams;
   to.file = from.file;
-  to.capture = {.sites = {}, .runtime = from.capture.runtime, .notes = from.capture.notes, .doubts = {}};
+  to.capture = {.sites = {},
+                .runtime = from.capture.runtime,
+                .notes = from.capture.notes,
+                .doubts = {},
+                .values = from.capture.values};
   // Steps and ranks get other numbers, so a doubt about one becomes a doubt about all.
   if (!from.capture.doubts.empty()) to.capture.doubts.assign(limits::ranks.most, 0);
   const auto avoid = [&](std::string_view name) {

@@ -111,6 +111,28 @@ void report_absence(const Analysis& analysis, const Meeting& meeting, Findings& 
   });
 }
 
+/// Returns whether each member of an all-to-all expects what the others send it, where both are stated.
+bool check_splits(const Program& program, const Meeting& meeting, Findings& findings) {
+  const Id members = count(meeting.steps);
+  for (const Id to : ids(members)) {
+    const Id step = meeting.steps[to];
+    const auto& expects = program.collective_of(step).expects;
+    for (const Id from : ids(expects.size() == members ? members : 0)) {
+      const auto& sends = program.collective_of(meeting.steps[from]).sends;
+      if (sends.size() != members || sends[to] == expects[from]) continue;
+      const bool sure = program.is_sure(step) && program.is_sure(meeting.steps[from]);
+      findings.error_if(sure, Rule::collective_mismatch, program, step, [&](Finding& f) {
+        f.message = fmt::format("in collective {} on {}, rank {} sends {} elements, and rank {} expects {}",
+                                meeting.index + 1, program.comms[meeting.comm].name,
+                                program.rank_of(meeting.steps[from]), sends[to], f.rank, expects[from]);
+        f.hint = "a rank's output splits are the others' input splits for it";
+      });
+      return false;
+    }
+  }
+  return true;
+}
+
 /// Returns whether the meeting is sound.
 bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& findings) {
   const Program& program = analysis.program;
@@ -133,7 +155,7 @@ bool check_meeting(const Analysis& analysis, const Meeting& meeting, Findings& f
     return false;
   }
   if (!meeting.complete) report_absence(analysis, meeting, findings);
-  return meeting.complete;
+  return meeting.complete && check_splits(program, meeting, findings);
 }
 
 }  // namespace

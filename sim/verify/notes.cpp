@@ -32,4 +32,9 @@ void report_notes(const Program& program, Findings& findings) {
   }
 }
 
+void report_values(const Program& program, Findings& findings) {
+  if (!program.capture.values || findings.total(Severity::error) > 0) return;
+  for (const Finding& finding : program.capture.values->findings) findings.add(finding);
+}
+
 }  // namespace pipevet

@@ -11,6 +11,9 @@ namespace pipevet {
 void check_pass_counts(const Analysis& analysis, Findings& findings);
 /// Reports the findings that a capture made itself, once each however many ranks have them.
 void report_notes(const Program& program, Findings& findings);
+/// Reports what a capture found in the values that it computed. After a hang or a race those mean nothing,
+/// so it reports none if there is an error already.
+void report_values(const Program& program, Findings& findings);
 /// Reports unmatched-p2p and message-mismatch.
 void check_messages(const Analysis& analysis, Findings& findings);
 /// Reports collective-mismatch.

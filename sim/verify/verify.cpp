@@ -64,6 +64,7 @@ Report verify_case(const BuiltProgram& schedule, const Checks& checks, const Cos
 
   auto analysis = std::make_unique<const Analysis>(*schedule.program, checks.runtime, costs);
   apply_rules(*analysis, report.findings);
+  report_values(*schedule.program, report.findings);
   if (schedule.program->is_sure(none)) check_other_runtimes(*analysis, report.findings);
   check_runtime_applies(*analysis, report.findings);
   report.premises = check_assertions(*analysis, checks.assertions, report.findings);

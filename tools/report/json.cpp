@@ -59,6 +59,14 @@ void add_coverage(Json& json, const std::vector<tensor::Coverage>& blocks) {
   json["sizes"] = {{"all", general}, {"conditions", general ? conditions : std::vector<std::string>()}};
 }
 
+void add_coverage(Json& json, const Values& values) {
+  json["gradients"] = {{"checked", values.checked},
+                       {"factor", values.factor},
+                       {"compared", values.compared},
+                       {"largest_error", values.largest_error}};
+  if (values.stopped_after > 0) json["stopped_after"] = values.stopped_after;
+}
+
 Json communication_json(const Communication& time) {
   return {{"hidden", time.hidden}, {"exposed", time.exposed}};
 }
@@ -72,6 +80,10 @@ Json verdict_object(const app::CheckResult& result) {
   add_releases(json, input.built.program ? input.built.program->releases : input.request.releases);
   if (input.job) json["job"] = job_json(*input.job);
   if (!input.blocks.empty() && result.verdict() == Verdict::ok) add_coverage(json, input.blocks);
+  const std::optional<Program>& program = input.built.program;
+  if (program && program->capture.values && result.verdict() == Verdict::ok) {
+    add_coverage(json, *program->capture.values);
+  }
   return json;
 }
 

@@ -42,6 +42,27 @@ std::string coverage_text(const tensor::Coverage& block) {
   return printable(text) + "\n";
 }
 
+/// What a verdict on a captured script covers.
+std::string coverage_text(const Values& values) {
+  std::string text;
+  if (values.checked > 0) {
+    const std::string factor = fmt::format("{:.3g}", values.factor);
+    text += fmt::format("Gradients of {} equal the loss's derivative{}.\n",
+                        plural(values.checked, "parameter"), factor == "1" ? "" : " times " + factor);
+  }
+  if (values.compared > 0) {
+    text += fmt::format("The loss, and gradients of {}, equal those of the other run.\n",
+                        plural(values.compared, "parameter"));
+  }
+  text += text.empty() ? "No optimizer takes a step, so no gradient was checked.\n"
+                       : fmt::format("The largest relative error is {:.1e}.\n", values.largest_error);
+  if (values.stopped_after > 0) {
+    text += fmt::format("The script was stopped after {}; --steps follows it further.\n",
+                        plural(values.stopped_after, "optimizer step"));
+  }
+  return text;
+}
+
 bool communicates(const Summary& summary) {
   return summary.communication.hidden + summary.communication.exposed > 0;
 }
@@ -126,6 +147,9 @@ std::string verdict_text(const app::CheckResult& result, const Screen& screen) {
   text += findings_text(result.report.findings, program ? program->file : "", screen);
   for (const tensor::Coverage& block : input.blocks) {
     text += result.verdict() == Verdict::ok ? coverage_text(block) : "";
+  }
+  if (program && program->capture.values && result.verdict() == Verdict::ok) {
+    text += coverage_text(*program->capture.values);
   }
   text += tally(result.report.findings, screen);
   if (input.kind == app::InputKind::block) {

@@ -23,6 +23,32 @@ TEST_CASE("findings point at the code that issued a step") {
   }
 }
 
+TEST_CASE("the members of an all-to-all agree on its splits") {
+  const auto expecting = [](std::string_view expects) {
+    const std::string second = fmt::format(R"(c: all_to_all {{"sends":[5,7],"expects":{}}}; sync)", expects);
+    const std::string text =
+        program(0, 0, {R"(c: all_to_all {"sends":[1,3],"expects":[1,5]}; sync)", second});
+    return run(exported(parsed(text), "program"));
+  };
+  CHECK(expecting("[3,7]").errors == "");
+  CHECK(expecting("[]").errors == "");
+  CHECK_CONTAINS(expecting("[4,7]").text(), "rank 0 sends 3 elements, and rank 1 expects 4");
+}
+
+TEST_CASE("what was found in a script's values is reported, unless its calls are at fault") {
+  const auto with = [](std::string_view rule, std::string_view second) {
+    const std::string header =
+        fmt::format(R"({{"values":{{"findings":[{{"rule":"{}","message":"why","factor":0.25}}]}}}})", rule);
+    return run(exported(parsed(program(0, 0, {"c: barrier; sync", second}, header)), "program"));
+  };
+  const Outcome scaled = with("grad-scale", "c: barrier; sync");
+  REQUIRE(scaled.errors == "grad-scale");
+  CHECK(scaled.findings[0].factor == 0.25);
+  CHECK(with("grad-scale", "sync").errors == "collective-mismatch");
+  CHECK(with("undecided", "c: barrier; sync").warnings == "undecided");
+  CHECK(with("undecided", "sync").errors == "collective-mismatch");
+}
+
 TEST_CASE("a launch may use further buffers") {
   const auto errors = [](std::string_view steps) {
     return run(exported(parsed(program(0, 0, {steps})), "program")).errors;

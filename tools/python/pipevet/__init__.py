@@ -10,6 +10,7 @@ from ._errors import CannotCapture, Error, Fault, InvalidInput, Undecided
 from ._frameworks import capture_megatron, from_torch
 from ._program import Program, load, order, schedule
 from ._results import Finding, Plan, Planning, Rank, Report, Search, Timeline
+from ._scripts import capture
 
 __all__ = [
     "CannotCapture",
@@ -26,6 +27,7 @@ __all__ = [
     "Timeline",
     "Undecided",
     "__version__",
+    "capture",
     "capture_megatron",
     "check",
     "from_torch",

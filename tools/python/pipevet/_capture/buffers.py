@@ -1,6 +1,6 @@
 """Turns a rank's regions into named buffers, and drops the steps that touch none.
 
-Memory is cut wherever a message, a collective or a pass starts or stops, and each piece that one of those
+Memory is cut wherever a message, a collective, a pass or a queued copy of pinned memory starts or stops, and each piece that one of those
 covers is a buffer. Two buckets of one flat tensor are then two buffers, and the whole tensor is both.
 """
 
@@ -86,14 +86,17 @@ def _rename(step: Step, buffers: _Buffers) -> Step | None:
 
 
 def name_buffers(log: Log) -> Log:
-    """A copy of the log with named buffers, and without the kernels and events that do not matter."""
-    moving = [step for step in log.steps if step["op"] != "kernel"]
-    buffers = _Buffers({region for step in moving for region in itertools.chain(_reads(step), _writes(step))})
+    """A copy of the log with named buffers, and without the steps that do not matter or were withdrawn."""
+    withdrawn = {step["id"] for step in log.steps if step.get("is_withdrawn")}
+    moving = [step for step in log.steps if step["op"] != "kernel" and step.get("id") not in withdrawn]
+    regions = {region for step in moving for region in itertools.chain(_reads(step), _writes(step))}
+    buffers = _Buffers(regions.union(*(step.pop("queued", ()) for step in log.steps)))
     awaited = {step["id"] for step in moving if step["op"] == "wait"}
     steps: list[Step] = []
     positions = [0]
     for step in log.steps:
-        kept = None if step["op"] == "record" and step["id"] not in awaited else _rename(step, buffers)
+        is_idle = step.get("id") in withdrawn or (step["op"] == "record" and step["id"] not in awaited)
+        kept = None if is_idle else _rename(step, buffers)
         if kept is not None and not (kept["op"] == "kernel" and steps[-1:] == [kept]):
             steps.append(kept)
         positions.append(len(steps))

@@ -1,7 +1,5 @@
-"""Joins the logs of all ranks into a program, and compares the two things that a program does not hold."""
+"""Joins the logs of all ranks into a program, and compares their calls of new_group, which are no steps."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,17 +8,6 @@ import torch
 from . import sites
 from .buffers import given
 from .recorder import Log, Step
-
-
-def _mismatch(rank: int, step: int, site: str, message: str, hint: str) -> Step:
-    return {
-        "rule": "collective-mismatch",
-        "message": message,
-        "hint": hint,
-        "rank": rank,
-        "step": step,
-        "at": site,
-    }
 
 
 def _unequal_groups(logs: Sequence[Log]) -> Iterator[Step]:
@@ -36,50 +23,18 @@ def _unequal_groups(logs: Sequence[Log]) -> Iterator[Step]:
                     continue
                 reach = theirs[0]["step"] if theirs else len(logs[peer].steps)
                 if call["step"] < log.doubted_from() and reach < logs[peer].doubted_from():
-                    other = (
-                        f"makes {theirs[0]['members']} at {sites.short(theirs[0]['at'])}"
-                        if theirs
-                        else "never makes it"
-                    )
-                    message = (
-                        f"call {index + 1} of new_group makes {call['members']}, and rank {peer} {other}"
-                    )
-                    yield _mismatch(
-                        rank,
-                        call["step"],
-                        call["at"],
-                        message,
-                        "every rank must make every group, in one order",
-                    )
-                return
-
-
-def _unequal_splits(logs: Sequence[Log], comms: dict[str, list[int]]) -> Iterator[Step]:
-    """Yields a note if one rank of an all-to-all sends another a size that the other does not expect."""
-    meetings: dict[tuple[str, int], dict[int, tuple[int, Step]]] = defaultdict(dict)
-    for rank, log in enumerate(logs):
-        counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
-        for index, step in enumerate(log.steps):
-            if step["op"] == "collective":
-                number = next(counters[step["comm"]])
-                if "splits" in step and index < log.doubted_from():
-                    meetings[step["comm"], number][rank] = index, step
-    for (comm, _), calls in meetings.items():
-        for (sender, (_, theirs)), (rank, (index, own)) in itertools.product(calls.items(), repeat=2):
-            sent = theirs["splits"][0][comms[comm].index(rank)]
-            expected = own["splits"][1][comms[comm].index(sender)]
-            if sent != expected:
-                message = (
-                    f"in all_to_all {own['id']} on {comm}, rank {sender} sends {sent} elements, "
-                    f"and rank {rank} expects {expected}"
-                )
-                yield _mismatch(
-                    rank,
-                    index,
-                    own["at"],
-                    message,
-                    "a rank's output splits are the others' input splits for it",
-                )
+                    own = f"call {index + 1} of new_group makes {call['members']}"
+                    other = "never makes it"
+                    if theirs:
+                        other = f"makes {theirs[0]['members']} at {sites.short(theirs[0]['at'])}"
+                    yield {
+                        "rule": "collective-mismatch",
+                        "message": f"{own}, and rank {peer} {other}",
+                        "hint": "every rank must make every group, in one order",
+                        "rank": rank,
+                        "step": call["step"],
+                        "at": call["at"],
+                    }
                 return
 
 
@@ -102,21 +57,18 @@ def program_of(logs: Sequence[Log], source: dict[str, Any], **header: Any) -> di
     comms = {name: members for log in logs for name, members in log.comms.items()}
     used = {step["comm"] for log in logs for step in log.steps if "comm" in step}
     notes = [note for log in logs for note in log.notes]
-    notes += [*itertools.islice(_unequal_groups(logs), 1), *_unequal_splits(logs, comms)]
+    notes += _unequal_groups(logs)
     return {
         "format": "pipevet-program",
         "version": 1,
         "source": source,
         "stages": 0,
         "microbatches": 0,
-        **header,
         "comms": {name: members for name, members in comms.items() if name in used},
         "inputs": sorted(set().union(*map(given, logs))),
         "runtime": _runtime(logs),
         "torch": str(torch.__version__),
         "notes": notes,
-        "ranks": [
-            [{key: value for key, value in step.items() if key != "splits"} for step in log.steps]
-            for log in logs
-        ],
+        **header,
+        "ranks": [log.steps for log in logs],
     }

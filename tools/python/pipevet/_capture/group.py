@@ -1,4 +1,4 @@
-"""A process group that records its calls and moves nothing."""
+"""A process group that records its calls, and leaves their values to the transport."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,13 +7,15 @@ from typing import Any
 
 from torch import Tensor, distributed
 
-from . import sites
-from .memory import has_memory
+from .cuda import mixing
+from .memory import unseen
 from .origins import Origins
 from .recorder import Recorder, Step
+from .transport import Call, Reduction, Source
 from .work import Work
 
 Tensors = Sequence[Tensor]
+Routes = Sequence[Sequence[Source]]
 
 
 def _type_of(tensor: Tensor) -> Step:
@@ -30,9 +32,14 @@ def _total(tensors: Tensors) -> Step:
     return {"shape": [sum(tensor.numel() for tensor in tensors)], "dtype": _type_of(tensors[0])["dtype"]}
 
 
-def _reduction(name: str, options: Any) -> str:
-    op = getattr(options, "reduceOp", options) or distributed.ReduceOp.SUM
-    return f"{name}({re.findall(r'[A-Z_]{2,}', str(getattr(op, 'op', op)))[-1].lower()})"
+def _cut(wholes: Tensors, sizes: Sequence[Sequence[int]]) -> list[Tensor]:
+    """Flat views of the parts of each tensor, which have these numbers of elements."""
+    if not all(whole.is_contiguous() for whole in wholes):
+        raise ValueError("Tensors must be contiguous")
+    with unseen():
+        return [
+            part for whole, own in zip(wholes, sizes, strict=True) for part in whole.data.view(-1).split(own)
+        ]
 
 
 class Group(distributed.ProcessGroup):
@@ -52,7 +59,7 @@ class Group(distributed.ProcessGroup):
         self._recorder = recorder
         self._origins = origins
         self._collectives = 0
-        self._batch: Step | None = None
+        self._batch: Work | None = None
         self._is_batching = False
         self._last_work: Work | None = None
 
@@ -65,35 +72,16 @@ class Group(distributed.ProcessGroup):
     group_name = property(getGroupName)
     group_desc = property(lambda self: self.comm)
 
-    def _work(self, step: Step, results: Tensors) -> Work:
-        self._recorder.log.comms[self.comm] = self.members
-        self._last_work = Work(self._recorder, step["id"], results)
-        return self._last_work
-
-    def _make_up(self, tensor: Tensor, like: Tensor | None = None) -> None:
-        """Fills a received tensor with made-up values.
-
-        Peers are taken to hold what this rank does, in `like`. Without that the values are ones, which serve
-        as a size, an index or a divisor.
-        """
+    def _post(self, work: Work, call: Call) -> Work:
         recorder = self._recorder
-        if not has_memory(tensor):
-            return
-        if not (tensor.untyped_storage().resizable() or tensor.is_shared()):
-            recorder.doubt("a tensor is received in the memory of an array, whose reads are not recorded")
-        source = (
-            recorder.memory.made_up_at(like) if like is not None and len(self.members) == 1 else sites.here()
-        )
-        with recorder.muted():
-            if like is None and recorder.foresee(tensor.data):
-                source = None
-            elif like is None or like.numel() == 0 or tensor.numel() % like.numel() != 0:
-                tensor.data.fill_(1)
-            elif like is not tensor:
-                tensor.data.copy_(
-                    like.data.flatten().repeat(tensor.numel() // like.numel()).view(tensor.shape)
-                )
-        recorder.memory.fill(tensor, source)
+        recorder.log.comms[self.comm] = self.members
+        with unseen():
+            if self.backend.startswith("nccl"):
+                mixing.check_call(recorder, call)
+            recorder.transport.post(call)
+        work.calls.append(call)
+        self._last_work = work
+        return work
 
     # Point to point.
 
@@ -119,16 +107,23 @@ class Group(distributed.ProcessGroup):
         recorder.log.p2p_backends.add(self.backend)
         if tag != 0 and not self.backend.startswith("nccl"):
             recorder.doubt("gloo pairs messages by their tags, and pipevet by order alone, as NCCL does")
-        step = self._batch or recorder.issue(
-            "p2p", comm=self.comm, batched=self._is_batching, ops=[], **self._origins.site()
+        work = self._batch or Work(
+            recorder,
+            recorder.issue("p2p", comm=self.comm, batched=self._is_batching, ops=[], **self._origins.site()),
+            [tensor],
         )
-        self._batch = step if self._is_batching else None
-        step["ops"].append(
-            {direction: recorder.memory.region(tensor), "peer": self.members[peer], **_type_of(tensor)}
-        )
-        if direction == "recv":
-            self._make_up(tensor)
-        return self._work(step, [tensor])
+        self._batch = work if self._is_batching else None
+        message = {direction: recorder.memory.region(tensor), "peer": self.members[peer], **_type_of(tensor)}
+        work.step["ops"].append(message)
+
+        seat = int(direction == "recv")
+        ranks = [recorder.rank, self.members[peer]][:: -1 if seat else 1]
+        call = Call(direction, f"{self.comm} {ranks}", ranks, seat, step=work.step, message=message)
+        if direction == "send":
+            call.inputs = [tensor]
+        else:
+            call.outputs, call.routes = [tensor], [[Source(0, 0)]]
+        return self._post(work, call)
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         return self._p2p("send", tensors[0], peer, tag)
@@ -143,53 +138,80 @@ class Group(distributed.ProcessGroup):
 
     # Collectives.
 
-    def _collective(self, kind: str, call: str, reads: Tensors, writes: Tensors, **fields: Any) -> Work:
+    def _call(self, name: str, inputs: Tensors = (), outputs: Tensors = (), routes: Routes = ()) -> Call:
+        return Call(name, self.comm, self.members, self.rank(), inputs, outputs, routes)
+
+    def _reducing(self, name: str, options: Any, inputs: Tensors, outputs: Tensors, routes: Routes) -> Call:
+        op = getattr(options, "reduceOp", options) or distributed.ReduceOp.SUM
+        how = re.findall(r"[A-Z_]{2,}", str(getattr(op, "op", op)))[-1].lower()
+        call = self._call(f"{name}({how})", inputs, outputs, routes)
+        if how == "avg":
+            call.reduction = Reduction("sum", 1 / len(self.members))
+        elif how == "premul_sum":
+            call.reduction = Reduction("sum", float(op.__getstate__()[1]))
+        else:
+            call.reduction = Reduction(how)
+        return call
+
+    def _collective(
+        self,
+        kind: str,
+        call: Call,
+        reads: Tensors | None = None,
+        writes: Tensors | None = None,
+        **fields: Any,
+    ) -> Work:
+        """Records and starts a collective. `reads` and `writes` are the wholes, if the call has their parts."""
         recorder = self._recorder
+        reads, writes = call.inputs if reads is None else reads, call.outputs if writes is None else writes
         self._collectives += 1
-        step = recorder.issue(
+        call.step = recorder.issue(
             "collective",
             comm=self.comm,
             kind=kind,
-            call=call,
+            call=call.name,
             reads=[recorder.memory.region(tensor) for tensor in reads],
             writes=[recorder.memory.region(tensor) for tensor in writes],
             **fields,
             **self._origins.of_collective(f"collective {self._collectives} on {self.comm}"),
         )
-        for index, tensor in enumerate(writes):
-            own = reads[min(index, len(reads) - 1)] if reads else None
-            # What a broadcast replaces is the best guess at what it brings.
-            self._make_up(
-                tensor, tensor if call == "broadcast" and not sites.inside("broadcast_object_list") else own
-            )
-        return self._work(step, writes or reads)
+        return self._post(Work(recorder, call.step, writes or reads), call)
 
-    def _root(self, options: Any) -> tuple[int, bool]:
-        """The global rank of a collective's root, and whether that is this rank."""
-        place = options if isinstance(options, int) else options.rootRank
-        if not 0 <= place < len(self.members):
-            raise ValueError(f"there is no rank {place} in a group of {len(self.members)}")
-        return self.members[place], self.members[place] == self._recorder.rank
+    def _of_all(self, index: int) -> list[Source]:
+        """The input with this index, of every member."""
+        return [Source(seat, index) for seat in range(len(self.members))]
+
+    def _one_from_each(self, *indices: int) -> Routes:
+        return [[source] for index in indices for source in self._of_all(index)]
+
+    def _root(self, options: Any) -> int:
+        """The rank in the group of a collective's root."""
+        seat = int(options if isinstance(options, int) else options.rootRank)
+        if not 0 <= seat < len(self.members):
+            raise ValueError(f"there is no rank {seat} in a group of {len(self.members)}")
+        return seat
 
     def allreduce(self, tensors: Tensor | Tensors, opts: Any = None) -> Work:
         tensors = [tensors] if isinstance(tensors, Tensor) else tensors
-        return self._collective(
-            "all_reduce", _reduction("all_reduce", opts), tensors, tensors, **_total(tensors)
-        )
+        routes = [self._of_all(index) for index in range(len(tensors))]
+        call = self._reducing("all_reduce", opts, tensors, tensors, routes)
+        return self._collective("all_reduce", call, **_total(tensors))
 
     allreduce_coalesced = allreduce
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
-        root, is_root = self._root(opts)
-        call = _reduction("reduce", opts)
-        return self._collective(
-            "all_reduce", call, tensors, tensors if is_root else [], root=root, **_total(tensors)
-        )
+        root = self._root(opts)
+        outputs = tensors if root == self.rank() else []
+        call = self._reducing("reduce", opts, tensors, outputs, [self._of_all(0)] * len(outputs))
+        return self._collective("all_reduce", call, root=self.members[root], **_total(tensors))
 
     def broadcast(self, tensors: Tensors, opts: Any) -> Work:
-        root, is_root = self._root(opts)
-        reads, writes = (tensors, ()) if is_root else ((), tensors)
-        return self._collective("broadcast", "broadcast", reads, writes, root=root, **_total(tensors))
+        root = self._root(opts)
+        if root == self.rank():
+            call = self._call("broadcast", tensors)
+        else:
+            call = self._call("broadcast", (), tensors, [[Source(root, 0)]])
+        return self._collective("broadcast", call, root=self.members[root], **_total(tensors))
 
     def _parts(self, parts: Tensors, own: Tensor) -> Step:
         """The type that the members of a gather or a scatter must agree on.
@@ -200,74 +222,84 @@ class Group(distributed.ProcessGroup):
             raise ValueError(f"the list needs {len(self.members)} tensors, with this rank's of its own size")
         return _type_of(own) if len({part.numel() for part in parts}) == 1 else _total(parts)
 
-    def _check_whole(self, wholes: Tensors, parts: Tensors) -> None:
+    def _even_parts(self, wholes: Tensors, parts: Tensors) -> list[Tensor]:
+        """Cuts each whole into a part for every member."""
         for whole, part in zip(wholes, parts, strict=True):
             if whole.numel() != part.numel() * len(self.members) or whole.dtype != part.dtype:
                 raise ValueError(f"{_type_of(whole)} is not {len(self.members)} times {_type_of(part)}")
+        return _cut(wholes, [[part.numel()] * len(self.members) for part in parts])
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        return self._collective(
-            "all_gather", "all_gather", inputs, outputs[0], **self._parts(outputs[0], inputs[0])
-        )
+        call = self._call("all_gather", inputs, outputs[0], self._one_from_each(0))
+        return self._collective("all_gather", call, **self._parts(outputs[0], inputs[0]))
 
     def allgather_into_tensor_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        self._check_whole(outputs, inputs)
-        return self._collective("all_gather", "all_gather", inputs, outputs, **_total(inputs))
+        routes = self._one_from_each(*range(len(inputs)))
+        call = self._call("all_gather", inputs, self._even_parts(outputs, inputs), routes)
+        return self._collective("all_gather", call, writes=outputs, **_total(inputs))
 
     def _allgather_base(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         return self.allgather_into_tensor_coalesced([output], [tensor])
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
-        call = _reduction("reduce_scatter", opts)
-        return self._collective(
-            "reduce_scatter", call, inputs[0], outputs, **self._parts(inputs[0], outputs[0])
-        )
+        call = self._reducing("reduce_scatter", opts, inputs[0], outputs, [self._of_all(self.rank())])
+        return self._collective("reduce_scatter", call, **self._parts(inputs[0], outputs[0]))
 
     def reduce_scatter_tensor_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        self._check_whole(inputs, outputs)
-        return self._collective(
-            "reduce_scatter", _reduction("reduce_scatter", opts), inputs, outputs, **_total(outputs)
-        )
+        routes = [self._of_all(index * len(self.members) + self.rank()) for index in range(len(inputs))]
+        call = self._reducing("reduce_scatter", opts, self._even_parts(inputs, outputs), outputs, routes)
+        return self._collective("reduce_scatter", call, reads=inputs, **_total(outputs))
 
     def _reduce_scatter_base(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         return self.reduce_scatter_tensor_coalesced([output], [tensor], opts)
 
     def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any) -> Work:
-        root, is_root = self._root(opts)
-        return self._collective(
-            "all_gather", "gather", inputs, outputs[0] if is_root else [], root=root, **_total(inputs)
-        )
+        root = self._root(opts)
+        call = self._call("gather", inputs)
+        if root == self.rank():
+            call.outputs, call.routes = outputs[0], self._one_from_each(0)
+        return self._collective("all_gather", call, root=self.members[root], **_total(inputs))
+
+    def gather_single(self, output: Tensor, tensor: Tensor, opts: Any) -> Work:
+        parts = self._even_parts([output], [tensor]) if self._root(opts) == self.rank() else []
+        return self.gather([parts], [tensor], opts)
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any) -> Work:
-        root, is_root = self._root(opts)
-        return self._collective(
-            "broadcast", "scatter", inputs[0] if is_root else [], outputs, root=root, **_total(outputs)
-        )
+        root = self._root(opts)
+        parts = inputs[0] if root == self.rank() else []
+        call = self._call("scatter", parts, outputs, [[Source(root, self.rank())]])
+        return self._collective("broadcast", call, root=self.members[root], **_total(outputs))
 
-    def _all_to_all(self, outputs: Tensors, inputs: Tensors, expects: list[int], sends: list[int]) -> Work:
-        if not len(sends) == len(expects) == len(self.members):
+    def _all_to_all(self, outputs: Tensors, inputs: Tensors, reads: Tensors, writes: Tensors) -> Work:
+        if not len(inputs) == len(outputs) == len(self.members):
             raise ValueError(f"an all-to-all needs a part for each of {len(self.members)} ranks")
-        dtype = _type_of(inputs[0])["dtype"]
+        by_rank = sorted(range(len(self.members)), key=self.members.__getitem__)
         return self._collective(
-            "all_to_all", "all_to_all", inputs, outputs, dtype=dtype, splits=(sends, expects)
+            "all_to_all",
+            self._call("all_to_all", inputs, outputs, self._one_from_each(self.rank())),
+            reads,
+            writes,
+            dtype=_type_of(inputs[0])["dtype"],
+            sends=[inputs[seat].numel() for seat in by_rank],
+            expects=[outputs[seat].numel() for seat in by_rank],
         )
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        return self._all_to_all(outputs, inputs, [t.numel() for t in outputs], [t.numel() for t in inputs])
+        return self._all_to_all(outputs, inputs, inputs, outputs)
 
     def alltoall_base(
         self, output: Tensor, tensor: Tensor, expects: list[int], sends: list[int], opts: Any = None
     ) -> Work:
-        def elements(whole: Tensor, splits: list[int]) -> list[int]:
+        def parts(whole: Tensor, splits: list[int]) -> list[Tensor]:
             rows = [int(split) for split in splits] or [len(whole) // len(self.members)] * len(self.members)
             if sum(rows) != len(whole):
                 raise ValueError(f"the splits {rows} do not add up to the tensor's {len(whole)} rows")
-            return [row * whole.shape[1:].numel() for row in rows]
+            return _cut([whole], [[row * whole.shape[1:].numel() for row in rows]])
 
-        return self._all_to_all([output], [tensor], elements(output, expects), elements(tensor, sends))
+        return self._all_to_all(parts(output, expects), parts(tensor, sends), [tensor], [output])
 
     def barrier(self, opts: Any = None) -> Work:
-        work = self._collective("barrier", "barrier", [], [])
+        work = self._collective("barrier", self._call("barrier"))
         if not getattr(opts, "asyncOp", False):
             work.wait()
             self._recorder.finish_stream()

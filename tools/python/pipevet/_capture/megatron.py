@@ -17,7 +17,7 @@ from torch import distributed
 from .._errors import CannotCapture, InvalidInput
 from .document import program_of
 from .patches import Patches, part_of
-from .rank import run_rank
+from .rank import record_alone
 from .recorder import Log, Recorder
 
 _NEEDS_TRITON = "megatron.core.transformer.moe.ops.paged_stash"
@@ -106,7 +106,7 @@ def _enter(recorder: Recorder, patches: Patches, config: Any) -> None:
     if getattr(config, "pipeline_model_parallel_comm_backend", None) == "ucc":
         table = distributed.distributed_c10d._world.pg_map
         table[group] = ("ucc", table[group][1])
-    recorder.has_stand_in_model = True
+    recorder.use_stand_in_model()
     recorder.follows_streams = not getattr(config, _COMBINED[0], False)
 
 
@@ -159,7 +159,7 @@ def record(
 
     def rank_log(rank: int) -> Log:
         recorder = Recorder(rank, pp)
-        return run_rank(recorder, lambda patches: body(recorder, patches))
+        return record_alone(recorder, lambda patches: body(recorder, patches))
 
     version = getattr(core, "__version__", None)
     source = {"framework": "megatron-core", "version": version}

@@ -23,12 +23,12 @@ def always(value: object) -> Callable[..., object]:
     return lambda *args, **kwargs: value
 
 
-def class_like(base: type, make: Callable[[], object]) -> type:
-    """A class that takes any arguments, and can stand in an annotation or an isinstance."""
+def class_like(base: type, make: Callable[..., object]) -> type:
+    """A class whose constructor is `make`, and that can stand in an annotation or an isinstance."""
 
     class Meta(type):
         def __call__(cls, *args: object, **kwargs: object) -> object:
-            return make()
+            return make(*args, **kwargs)
 
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, base)

@@ -17,7 +17,7 @@ from .._errors import InvalidInput
 from .document import program_of
 from .patches import Patches, part_of
 from .pytorch_stage import WIDTH, Stage
-from .rank import run_rank
+from .rank import record_alone
 from .recorder import Log, Recorder
 
 Make = Callable[[Any], Any]
@@ -42,7 +42,7 @@ def _switches_on() -> list[str]:
 def _enter(recorder: Recorder, patches: Patches) -> None:
     distributed.init_process_group("nccl")
     distributed.group.WORLD.comm = "pp"
-    recorder.has_stand_in_model = True
+    recorder.use_stand_in_model()
     # The handshake before the first step is no part of one.
     for base, name in [
         (schedules.PipelineScheduleSingle, "_initialize_stage"),
@@ -93,7 +93,7 @@ def _record(
 
     def rank_log(rank: int) -> Log:
         recorder = Recorder(rank, size)
-        return run_rank(recorder, lambda patches: body(recorder, patches))
+        return record_alone(recorder, lambda patches: body(recorder, patches))
 
     source = {"framework": "torch", "version": torch.__version__, "class": kind.__name__}
     header = {
@@ -102,10 +102,8 @@ def _record(
         "placement": placement,
         "forward_only": not trains,
     }
-    program = program_of([rank_log(rank) for rank in range(size)], source, **header)
-    for name in _switches_on():
-        program["runtime"] = _RUNTIMES[name]
-    return program
+    runtime = {"runtime": _RUNTIMES[name] for name in _switches_on()}
+    return program_of([rank_log(rank) for rank in range(size)], source, **header, **runtime)
 
 
 def _inspect(rank: int, placement: list[int], kind: type, make: Make) -> Any:
@@ -117,7 +115,7 @@ def _inspect(rank: int, placement: list[int], kind: type, make: Make) -> Any:
         _enter(recorder, patches)
         made.append(_construct(kind, make, recorder, placement))
 
-    run_rank(recorder, body)
+    record_alone(recorder, body)
     return made[0] if made else None
 
 

@@ -1,21 +1,26 @@
-"""Runs one rank inside the stand-ins, and judges how it ended."""
+"""Puts the stand-ins in place, runs one rank inside them, and judges how it ended."""
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from unittest import mock
 
 import torch
 
 from .._errors import CannotCapture, Error, must_fit
-from . import devices, values
+from . import values
 from .accesses import Accesses
+from .backward import Engine
 from .blame import blame
 from .buffers import name_buffers
+from .cuda import constructors, queries
+from .cuda.devices import Devices
+from .cuda.generator import GpuGenerator
+from .cuda.streams import Gpu
 from .origins import Origins
 from .patches import Patches
 from .recorder import Log, Recorder, Stop
-from .streams import Gpu
 from .world import World
 
 _OLDEST = (2, 8)
@@ -29,31 +34,51 @@ def check_version() -> None:
         )
 
 
-def run_rank(recorder: Recorder, body: Callable[[Patches], object]) -> Log:
-    """Calls `body` with the stand-ins in place, and returns the rank's log.
+class StandIns:
+    """Replaces CUDA and torch.distributed for as long as `patches` lasts."""
 
-    `sites` knows this function by name, and looks at no frame outside it.
-    """
-    check_version()
-    with Patches() as patches:
+    def __init__(self, recorder: Recorder, patches: Patches) -> None:
+        check_version()
+        self.recorder = recorder
+        self.patches = patches
+        self._devices = Devices(recorder)
         patches.enter_context(mock.patch.dict(os.environ))
         with must_fit("PyTorch"):
-            origins = Origins()
+            origins, generator = Origins(), GpuGenerator(recorder.places)
             origins.install(patches)
             World(recorder, origins, patches).install()
             Gpu(recorder).install(patches)
-            devices.install(recorder, patches)
-            values.install(recorder, patches)
-            patches.enter_context(Accesses(recorder))
-        try:
-            body(patches)
-        except Stop:
-            pass
-        except Error:
-            raise
-        except SystemExit as ending:
-            if ending.code not in (None, 0):
-                blame(recorder, ending)
-        except Exception as error:
-            blame(recorder, error)
+            generator.install(patches)
+            for part in (queries, constructors, values):
+                part.install(recorder, patches)
+            patches.set(torch.autograd.Variable, "_execution_engine", Engine(recorder, self._devices))
+        recorder.watchers += [recorder.places, generator]
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Sees every function and operator that is called inside."""
+        with self._devices, Accesses(self.recorder):
+            yield
+
+    def run_rank(self, body: Callable[[], object]) -> None:
+        """Calls `body`, and notes any exception. `sites` looks at no frame outside this method."""
+        recorder = self.recorder
+        with self.watching():
+            try:
+                body()
+            except Stop:
+                pass
+            except Error:
+                raise
+            except SystemExit as ending:
+                if ending.code not in (None, 0):
+                    blame(recorder, ending)
+            except Exception as error:
+                blame(recorder, error)
+
+
+def record_alone(recorder: Recorder, body: Callable[[Patches], object]) -> Log:
+    """Runs `body` as a rank in this process, which gets the real PyTorch back afterwards."""
+    with Patches() as patches:
+        StandIns(recorder, patches).run_rank(lambda: body(patches))
     return name_buffers(recorder.log)

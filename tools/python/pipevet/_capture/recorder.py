@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -10,7 +10,10 @@ from typing import Any, NoReturn
 import torch
 
 from . import sites
+from .cuda.places import Places
 from .memory import Memory
+from .operation import Watcher
+from .transport import Transport
 
 Step = dict[str, Any]
 
@@ -44,6 +47,11 @@ class Recorder:
         self.size = size
         self.log = Log()
         self.memory = Memory()
+        self.places = Places()
+        self.transport = Transport(self)
+        self.watchers: list[Watcher] = []
+        self.operations = 0  # How many operators have run.
+        self.unwaited: dict[int, Any] = {}  # Each Work that has not been waited for, by its identity.
         self.stream = "compute"
         self.is_muted = False
         self.has_ddp = False
@@ -53,36 +61,50 @@ class Recorder:
         self.follows_streams = True
         # Fills a receive with its true contents and returns True, where those are known.
         self.foresee: Callable[[torch.Tensor], bool] = lambda tensor: False
+        # These are told of a backward's tensors with their gradients, of a tensor with its detached twin, and
+        # of a tensor whose memory is about to be swapped for another's.
+        self.on_backward: Callable[[Sequence[Any], Sequence[Any]], None] = lambda tensors, gradients: None
+        self.on_detach: Callable[[torch.Tensor, torch.Tensor], None] = lambda tensor, detached: None
+        self.on_swap: Callable[[torch.Tensor], object] = lambda tensor: None
+        self.has_stopped = False
         self._thread = threading.get_ident()
         self._calls: Counter[str] = Counter()
         self._waits: set[tuple[str, str]] = set()
         self._settled: dict[str, str] = {}
 
+    def use_stand_in_model(self) -> None:
+        self.has_stand_in_model = True
+        # This is how Megatron drops an output and keeps its graph.
+        self.on_swap = lambda tensor: self.add("free", buffer=self.memory.region(tensor))
+
+    def is_own_thread(self) -> bool:
+        return threading.get_ident() == self._thread
+
     @contextmanager
     def muted(self, muted: bool = True) -> Iterator[None]:
         """Records nothing inside the `with` block, or for False records again."""
-        if threading.get_ident() != self._thread:  # Another thread must not mute the recorded one.
+        if not self.is_own_thread():  # Another thread must not mute the recorded one.
             yield
             return
         before, self.is_muted = self.is_muted, muted
         try:
             yield
         finally:
-            self.is_muted = before
+            self.is_muted = before or self.has_stopped
 
     def add(self, op: str, **fields: Any) -> Step:
         """Records a step on the current stream, unless muted, and returns it."""
         step = {"op": op, **fields}
         if self.is_muted:
             return step
-        if threading.get_ident() != self._thread:
+        if not self.is_own_thread():
             if op in ("kernel", "record"):
                 return step
             self.doubt("another thread communicates, and its order against this one's is not recorded")
         if op != "wait":
             for request in self._settled.values():
                 self.wait(request)
-        step.setdefault("at", sites.here())
+        step["at"] = step.get("at") or sites.here()
         if self.follows_streams and self.stream != "compute":
             step["stream"] = self.stream
         self.log.steps.append(step)
@@ -90,7 +112,7 @@ class Recorder:
 
     def issue(self, op: str, **fields: Any) -> Step:
         """Adds a step that can be waited for. Launches are numbered in one series, and events in another."""
-        if self.is_muted or (op == "record" and threading.get_ident() != self._thread):
+        if self.is_muted or (op == "record" and not self.is_own_thread()):
             return {"op": op, "id": None, **fields}
         series = "e" if op == "record" else "#"
         self._calls[series] += 1
@@ -124,6 +146,12 @@ class Recorder:
         """Makes the host wait for all the work so far on the current stream."""
         self._settled.pop(self.stream, None)
         self.hold_host(self.event(), self.stream)
+        self.transport.finish(self.stream)
+
+    def finish_device(self) -> None:
+        """Makes the host wait for all the work so far."""
+        self.add("sync")
+        self.transport.finish(None)
 
     def note(self, rule: str, message: str, **fields: Any) -> None:
         note = {
@@ -142,5 +170,11 @@ class Recorder:
 
     def stop(self, message: str, **fields: Any) -> NoReturn:
         """Ends the rank with an `undecided` note."""
-        self.note("undecided", message, **fields)
+        if not self.has_stopped:
+            self.note("undecided", message, **fields)
+        self.end()
+
+    def end(self) -> NoReturn:
+        """Ends the rank. What it does on its way out, as in a `finally` block, is not recorded."""
+        self.has_stopped = self.is_muted = True
         raise Stop

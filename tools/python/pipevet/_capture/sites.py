@@ -15,6 +15,8 @@ import torch
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
+_LAYERS = os.path.join(_TORCH, "nn", "modules")
+_SHARDING = tuple(os.path.join(_TORCH, "distributed", part) for part in ("fsdp", "tensor", "_composable"))
 _PACKAGES = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen", runpy.__file__)
 # Every message or pass of a schedule goes through these, so their caller says more.
@@ -56,6 +58,37 @@ def is_users(frame: FrameType) -> bool:
     return _interest(frame.f_code, frame.f_code.co_filename) == 2
 
 
+@cache
+def _is_pytorchs(file: str) -> bool:
+    if file.startswith((_OURS, _TORCH)) or file.endswith("typing_extensions.py"):
+        return True
+    return f"{os.sep}triton{os.sep}" in file if file.startswith(_PACKAGES) else file.startswith(_STANDARD)
+
+
+def is_pytorchs(frame: FrameType) -> bool:
+    """Whether a frame runs code that is not told of a GPU: PyTorch's, Triton's, Python's or our own."""
+    return _is_pytorchs(frame.f_code.co_filename)
+
+
+def is_layer(frame: FrameType) -> bool:
+    """Whether a frame runs one of torch.nn's layers, which pass on what the user's code gives them."""
+    return frame.f_code.co_filename.startswith(_LAYERS)
+
+
+def is_sharding(frame: FrameType) -> bool:
+    """Whether a frame runs a part of torch.distributed that may move a module to its mesh."""
+    return frame.f_code.co_filename.startswith(_SHARDING)
+
+
+def caller(frame: FrameType) -> FrameType:
+    """The frame that called one of PyTorch's functions, given the one that calls a function mode for it."""
+    while frame.f_code.co_name in ("__torch_function__", "handle_torch_function") and frame.f_back:
+        # The function that hands itself over has a frame too.
+        is_wrapped = frame.f_code.co_name == "handle_torch_function"
+        frame = (frame.f_back.f_back if is_wrapped else None) or frame.f_back
+    return frame
+
+
 def is_ours(frame: FrameType) -> bool:
     """Whether a frame runs this package's code."""
     return frame.f_code.co_filename.startswith(_OURS)
@@ -84,6 +117,12 @@ def choose(lines: Iterable[Line]) -> str:
 def here() -> str:
     """The site of the code that is running now."""
     return choose((frame.f_code, frame.f_lineno) for frame in frames())
+
+
+def innermost() -> str:
+    """The site of the nearest code outside PyTorch, which may be a library's."""
+    frame = next((each for each in frames() if not is_pytorchs(each)), None)
+    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def short(place: str) -> str:

@@ -9,6 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from . import sites
+from .cuda import host
 from .memory import has_memory
 from .numbers import AGREEMENTS, OBJECT_CALLS, MadeUpNumber, escapes, plain_arguments
 from .patches import Patches
@@ -57,8 +58,8 @@ def install(recorder: Recorder, patches: Patches) -> None:
         def watched(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
             if recorder.is_muted or not has_memory(tensor):
                 return method(tensor, *args, **kwargs)
-            recorder.add("kernel", name=name.strip("_"), reads=[recorder.memory.region(tensor)], writes=[])
-            recorder.finish_stream()
+            with torch._C.DisableTorchFunction():
+                host.add_read(recorder, name.strip("_"), tensor)
             source = recorder.memory.made_up_at(tensor)
             with recorder.muted():
                 result = method(tensor, *args, **kwargs)

@@ -14,28 +14,13 @@ from torch.distributed import distributed_c10d as c10d
 from . import sites
 from .group import Group
 from .origins import Origins
-from .patches import Patches, part_of
+from .patches import Patches, class_like, part_of
 from .recorder import Recorder
+from .store import Store
 
 _TABLES = ["_pg_map", "_pg_names", "_pg_group_ranks", "_pg_backend_config", "_tags_to_pg", "_pg_to_tag"]
 # Numbers our groups apart, because C++ has one registry of groups, which may hold the user's own.
 _serial = itertools.count()
-
-
-class Store(distributed.Store):
-    """A store that refuses every read. Ranks run alone, so nothing that one stores can reach another."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self._recorder = recorder
-
-    def _ignore(self, *args: object) -> None: ...
-
-    def _refuse(self, *args: object) -> NoReturn:
-        self._recorder.stop("what ranks exchange through a Store is not recorded")
-
-    set = set_timeout = _ignore
-    get = add = wait = check = compare_set = _refuse
 
 
 class World:
@@ -43,7 +28,8 @@ class World:
         self._recorder = recorder
         self._origins = origins
         self._patches = patches
-        self._store = Store(recorder)
+        self._store = Store(recorder, "world")
+        self._stores: dict[str, Store] = {}  # C++ holds a Store that Python made only weakly.
         self._names: list[str] = []
         self._made: dict[tuple[int, ...], int] = {}
         self._init = c10d.init_process_group
@@ -62,15 +48,15 @@ class World:
             "init_process_group": self._init_process_group,
             "batch_isend_irecv": self._batch_isend_irecv,
             "_new_group_with_tag": self._new_group_with_tag,
+            "split_group": self._split_group,
             "_new_process_group_helper": self._make_group,
             "_unregister_all_process_groups": self._unregister,
             "_process_group_name": lambda *args, **kwargs: f"pipevet-{next(_serial)}",
             "_is_barrier_after_init": lambda: 0,
         }.items():
             patches.everywhere(c10d, name, stand_in)
-        for name in ("TCPStore", "FileStore"):
-            patches.set(distributed, name, lambda *args, **kwargs: self._store)
-        patches.everywhere(c10d, "split_group", self._unrecorded("split_group"))
+        patches.set(distributed, "TCPStore", class_like(Store, self._tcp_store))
+        patches.set(distributed, "FileStore", class_like(Store, self._file_store))
         if distributed.rpc.is_available():
             patches.everywhere(distributed.rpc, "init_rpc", self._unrecorded("torch.distributed.rpc"))
         patches.everywhere(torch.futures, "wait_all", lambda futures: [future.wait() for future in futures])
@@ -78,6 +64,13 @@ class World:
 
     def _unrecorded(self, what: str) -> Callable[..., NoReturn]:
         return lambda *args, **kwargs: self._recorder.stop(f"{what} is not recorded")
+
+    def _tcp_store(self, host_name: str = "", port: int = 0, *args: Any, **kwargs: Any) -> Store:
+        return self._stores.setdefault(f"port {port}", Store(self._recorder, f"port {port}"))
+
+    def _file_store(self, *args: Any, **kwargs: Any) -> Store:
+        """All are one: a script that spawns its ranks names a new temporary file in each of them here."""
+        return self._stores.setdefault("file", Store(self._recorder, "file"))
 
     def _unregister(self) -> None:
         while self._names:
@@ -128,6 +121,18 @@ class World:
             call = {"members": members, "at": sites.here(), "step": len(self._recorder.log.steps)}
             self._recorder.log.new_groups.append(call)
         return self._new_group(ranks, *args, **kwargs)
+
+    def _split_group(self, parent_pg: Any = None, split_ranks: Any = None, *args: Any, **kwargs: Any) -> Any:
+        parent = parent_pg or c10d._get_default_group()
+        parent.barrier()  # Every member of the parent takes part.
+        own = next((part for part in split_ranks if parent.rank() in part), None)
+        if own is None:
+            return c10d.GroupMember.NON_GROUP_MEMBER
+        members = [parent.members[seat] for seat in own]
+        name = f"pipevet-{next(_serial)}"
+        group, _ = self._make_group(len(members), 0, members, parent.backend, self._store, name)
+        c10d._world.pg_group_ranks[group] = {rank: seat for seat, rank in enumerate(members)}
+        return group
 
     def _make_group(
         self, size: int, rank: int, ranks: list[int], backend: str, store: Any, name: str, **options: Any

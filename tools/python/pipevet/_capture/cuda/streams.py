@@ -1,5 +1,6 @@
 """Stand-ins for CUDA's streams and events, which record their waits."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -7,8 +8,8 @@ from typing import Any
 
 import torch
 
-from .patches import Patches, always, class_like
-from .recorder import Recorder
+from ..patches import Patches, always, class_like
+from ..recorder import Recorder
 
 
 class Event:
@@ -89,12 +90,12 @@ class Gpu:
             yield
 
     def synchronize(self, device: object = None) -> None:
-        self.recorder.add("sync")
+        self.recorder.finish_device()
 
     def install(self, patches: Patches) -> None:
-        stand_ins = {
-            "Stream": class_like(Stream, lambda: Stream(self, f"stream {next(self._numbers)}")),
-            "Event": class_like(Event, lambda: Event(self)),
+        stand_ins: dict[str, Any] = {
+            "Stream": class_like(Stream, lambda *args, **kwargs: Stream(self, f"stream {next(self._numbers)}")),
+            "Event": class_like(Event, lambda *args, **kwargs: Event(self)),
             "stream": self.stream,
             "set_stream": self.set_stream,
             "current_stream": lambda device=None: self.current,
@@ -103,4 +104,6 @@ class Gpu:
         }
         for name, stand_in in stand_ins.items():
             patches.set(torch.cuda, name, stand_in)
+        for name in ("current_stream", "set_stream", "synchronize"):
+            patches.set(torch.accelerator, name, functools.partial(stand_ins[name]))
         patches.set(torch.Tensor, "record_stream", always(None))
