@@ -2,11 +2,11 @@
 
 #include "schedules/base/output.h"
 #include "schedules/formats/json_text.h"
-
-/// One entry of the `notes` of a captured program, read and written.#include "schedules/ir/capture.h"
+#include "schedules/ir/capture.h"
 
 namespace pipevet {
 
+/// One entry of the `notes` of a captured program, read and written.
 Finding read_note(JsonText& json, JsonText::Value value);
 void write_note(const Finding& note, Output& out);
 

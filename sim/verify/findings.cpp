@@ -22,6 +22,13 @@ Verdict Findings::verdict() const {
   return ranks_.contains({Severity::warning, Rule::undecided}) ? Verdict::undecided : Verdict::ok;
 }
 
+bool Findings::repeats_line(Kind kind, const Program& program, Id step) {
+  const std::string_view site = program.site_of(step);
+  if (!program.capture.values || site.empty() || lines_.emplace(kind, site).second) return false;
+  ++omitted_[kind];
+  return true;
+}
+
 bool Findings::admit(Kind kind, Id rank) {
   // A slip inside a loop repeats for every microbatch, and must not crowd out the other ranks' faults.
   // Assertions, and warnings of other runtimes, are few and never repeat, so each is kept.

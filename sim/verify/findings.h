@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -72,19 +74,22 @@ class Findings {
   template <class Write>
   void report(Kind kind, const Program& program, Id step, Write write) {
     const Id rank = step == none ? none : program.rank_of(step);
-    if (!admit(kind, rank)) return;
+    if (repeats_line(kind, program, step) || !admit(kind, rank)) return;
     Finding finding{.rule = kind.second, .severity = kind.first};
     if (step != none) point_at(finding, program, step);
     write(finding);
     kept_.push_back(std::move(finding));
   }
 
+  /// Whether a captured script's line has a finding of this kind already. If so, counts this one as omitted.
+  bool repeats_line(Kind kind, const Program& program, Id step);
   /// Whether one more finding of this kind on this rank is kept. If it is not, counts it as omitted.
   bool admit(Kind kind, Id rank);
 
   std::vector<Finding> kept_;
   std::map<Kind, std::vector<Id>> ranks_;  ///< For each kind, the rank of each finding that was kept.
   std::map<Kind, std::uint64_t> omitted_;
+  std::set<std::pair<Kind, std::string>> lines_;  ///< The `file:line` of each finding in a captured script.
 };
 
 }  // namespace pipevet

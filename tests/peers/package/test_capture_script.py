@@ -8,26 +8,18 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from pipevet import __main__ as command
+from scripts import START
 
 FILLER = Path("examples/capture/cp_filler.py")
-START = """\
-import math, sys, threading, time, torch, torch.distributed as dist
-torch.set_default_dtype(torch.float32)  # Other tests in this process change it.
-dist.init_process_group("nccl")
-rank = dist.get_rank()
-peer = 1 - rank
-x, y = torch.ones(4, device="cuda"), torch.empty(4).cuda()
-"""
 
 SOUND = {
     "every collective": """
         dist.all_reduce(x); dist.broadcast(x, 1); dist.reduce(x, 0); dist.barrier()
-        dist.all_gather([torch.empty(4), torch.empty(4)], x); dist.all_gather_into_tensor(torch.empty(8), x)
-        dist.all_gather([torch.empty(1), torch.empty(2)], torch.ones(1 + rank))
+        dist.all_gather([y, y.clone()], x); dist.all_gather_into_tensor(y.repeat(2), x)
+        dist.all_gather([y[:1], y[1:3]], x[: 1 + rank])
         dist.reduce_scatter(y, [x, x.clone()]); dist.reduce_scatter_tensor(y[:2], x)
         dist.all_to_all_single(y, x); dist.all_to_all(list(y.chunk(2)), list(x.chunk(2)))
-        dist.all_to_all_single(torch.empty(2 + 4 * rank), x, [1 + 2 * rank] * 2, [1, 3])
+        dist.all_to_all_single(y.new_empty(2 + 4 * rank), x, [1 + 2 * rank] * 2, [1, 3])
         dist.gather(x, None if rank else [y, y.clone()], 0); dist.scatter(y, None if rank else [x, x], 0)
     """,
     "a batch": """
@@ -71,12 +63,10 @@ SOUND = {
         torch.cuda.set_device(rank)
         layers = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LayerNorm(4)).to(rank)
         model = torch.nn.parallel.DistributedDataParallel(layers, device_ids=[rank])
-        optimizer = torch.optim.AdamW(model.parameters())
         for _ in range(3):
-            optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(x[None]), torch.tensor([1])).backward()
+            model.zero_grad()
+            torch.nn.functional.cross_entropy(model(x[None].cpu()), torch.tensor([1]).cuda()).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-            optimizer.step()
     """,
     "FSDP and tensor parallelism": """
         from torch.distributed.fsdp import fully_shard
@@ -90,7 +80,7 @@ SOUND = {
     "autocast": """
         with torch.autocast("cuda", torch.bfloat16):
             half = x[None] @ x[:, None]
-        dist.send(half, 0) if rank else dist.recv(torch.empty(1, 1, dtype=torch.bfloat16), 1)
+        dist.send(half, 0) if rank else dist.recv(y.new_empty(1, 1, dtype=torch.bfloat16), 1)
     """,
     "futures": """
         torch.futures.wait_all([dist.all_reduce(x, async_op=True).get_future().then(lambda _: x.div_(2))])
@@ -99,9 +89,9 @@ SOUND = {
     "a batch from an array": "dist.broadcast(torch.from_numpy(torch.ones(2).numpy()).to(rank), 0)",
     "a pipeline": """
         from torch.distributed.pipelining import PipelineStage, Schedule1F1B
-        example = torch.ones(1, 4, requires_grad=True)
-        stage = PipelineStage(torch.nn.Linear(4, 4), rank, 2, torch.device("cuda"), example, example)
-        Schedule1F1B(stage, 2, torch.nn.MSELoss()).step(*[torch.ones(2, 4)][rank:], target=torch.ones(2, 4))
+        example = torch.ones(1, 4, device="cuda", requires_grad=True)
+        stage = PipelineStage(torch.nn.Linear(4, 4).cuda(), rank, 2, torch.device("cuda"), example, example)
+        Schedule1F1B(stage, 2, torch.nn.MSELoss()).step(*[x.repeat(2, 1)][rank:], target=x.repeat(2, 1))
     """,
 }
 
@@ -141,15 +131,15 @@ FAULTY = {
     ),
     "ranks that draw differently": (
         "collective-mismatch",
-        "for size in torch.randint(1, 1000, [9]).tolist(): dist.all_reduce(torch.ones(size))  # here",
+        "for size in torch.randint(1, 1000, [9]).tolist(): dist.all_reduce(x.new_ones(size))  # here",
     ),
     "two models": (
         "collective-mismatch",
-        "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2 + rank, 3 - rank, False))  # here",
+        "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2 + rank, 3 - rank, False).cuda())  # here",
     ),
     "an exception": ("exception", "assert rank == 0, 'no'  # here\ndist.barrier()"),
     "an exit": ("exception", "sys.exit(rank)  # here"),
-    "a shape that no value mends": ("exception", "dist.all_reduce(x)\nx @ torch.ones(5)  # here"),
+    "a shape that no value mends": ("exception", "dist.all_reduce(x)\nx @ x.new_ones(5)  # here"),
     "a fault before a doubt": (
         "collective-mismatch",
         "dist.all_reduce(x[rank:])  # here\nassert x.sum() > 0",
@@ -159,62 +149,75 @@ FAULTY = {
         """
         from torch.distributed import _functional_collectives as functional
         total = functional.all_reduce(x.requires_grad_(rank == 0), "sum", dist.group.WORLD)  # here
-        (total * torch.ones(1, requires_grad=True)).sum().backward()
+        (total * x.new_ones(1, requires_grad=True)).sum().backward()
         dist.all_reduce(y)
         """,
     ),
 }
 
-UNDECIDED = {
+# These are sound, and only real values show it.
+STEERED = {
     "a branch": "dist.all_reduce(x)\nif x.sum() > 99: dist.barrier()  # here",
     "a branch on a number": "dist.all_reduce(x)\nif math.isnan(x[0].item() * 2): sys.exit()  # here",
-    "a size": "dist.all_reduce(n := torch.tensor(2))\ndist.all_reduce(torch.ones(n.item()))  # here",
+    "a size": "dist.all_reduce(n := torch.tensor(2).cuda())\ndist.all_reduce(x.repeat(n.item()))  # here",
     "a size in a list": "dist.all_reduce(x)\ntorch.ones(torch.tensor([x[0], x[1]]).long().max())  # here",
     "a branch inside a print": "dist.all_reduce(x)\nprint(dist.barrier() if x[0] > 9 else 0)  # here",
-    "a shared array": "dist.all_reduce(torch.from_numpy(torch.ones(2).numpy()))  # here",
-    "another rank's file": "dist.barrier()\nopen('written by rank 0')  # here",
+    "a shared array": "dist.all_reduce(torch.from_numpy(torch.ones(2).numpy()), group=gloo())  # here",
     "a mask": "dist.all_reduce(x)\ndist.all_reduce(y[x > 1])  # here",
     "an array": "dist.all_reduce(x)\n(x + 1).cpu().numpy()  # here",
-    "an object": "dist.broadcast_object_list(['name'], 0)  # here",
+    "an object": "dist.broadcast_object_list(names := [f'of {rank}'], 0)  # here\nassert names == ['of 0']",
     "an assertion on a value": "dist.all_reduce(x)\nassert x[0] == 2  # here",
-    "an index": "dist.all_reduce(n := torch.tensor([9]))\nx[n]  # here",
     "a mismatch that may be made up": "dist.all_reduce(x)\nif x[0] > rank: dist.barrier()  # here",
+    "a store": """
+        store = dist.distributed_c10d._get_default_store()
+        store.set(f"of {rank}", str(rank))
+        assert int(store.get(f"of {peer}")) == peer  # here
+    """,
+    "the values of each collective": """
+        x *= rank + 1
+        dist.all_to_all_single(y, x); assert y.tolist() == [1, 1, 2, 2]  # here
+        dist.reduce_scatter_tensor(y[:2], x, dist.ReduceOp.AVG); assert y[0] == 1.5
+        dist.all_gather_into_tensor(y, x[:2]); assert y.tolist() == [1, 1, 2, 2]
+        dist.scatter(y, [x * 3, x * 5] if rank else None, 1); assert y[0] == [6, 10][rank]
+        dist.reduce(x, 0, dist.ReduceOp.MAX); assert x[0] == 2
+    """,
+}
+
+UNDECIDED = {
+    "another rank's file": "dist.barrier()\nopen('written by no rank')  # here",
     "any source": "if rank: dist.recv(x)  # here\nelse: dist.send(x, 1)",
-    "a store": "dist.distributed_c10d._get_default_store().get('key')  # here",
+    "a key that nobody sets": "dist.distributed_c10d._get_default_store().get('key')  # here",
     "a poll": "while not dist.all_reduce(x, async_op=True).is_completed(): pass  # here",
     "a thread": "def run(): dist.barrier()  # here\n(t := threading.Thread(target=run)).start(); t.join()",
-    "a real GPU": "assert x.is_cuda  # here",
+    "a real GPU": "torch.cuda.CUDAGraph()  # here",
+    "a missing package": "import a_package_that_is_not_there  # here",
     "an endless loop": "while True: time.sleep(1)  # here",
 }
 
 
-@pytest.fixture
-def capture(tmp_path, capfd):
-    def captured(text, *flags, start=START):
-        path = tmp_path / "train.py"
-        path.write_text(start + textwrap.dedent(text))
-        status = command.capture(["--nproc", "2", "--json", *flags, str(path)])
-        answer = json.loads(capfd.readouterr().out)
-        marked = [
-            (str(path), n) for n, line in enumerate(path.read_text().splitlines(), 1) if "# here" in line
-        ]
-        findings = answer["findings"]
-        assert [(f.get("file"), f.get("line")) for f in findings[:1]] == marked, findings
-        return status, [finding["rule"] for finding in findings]
-
-    return captured
-
-
 @pytest.mark.parametrize("name", SOUND)
-def test_sound_scripts_pass(capture, name):
-    assert capture(SOUND[name]) == (0, [])
+@pytest.mark.parametrize("flags", [[], ["--alone"]], ids=["together", "alone"])
+def test_sound_scripts_pass(capture, name, flags):
+    assert capture(SOUND[name], *flags) == (0, [])
 
 
 @pytest.mark.parametrize("name", FAULTY)
-def test_faults_are_found_at_their_line(capture, name):
+@pytest.mark.parametrize("flags", [[], ["--alone"]], ids=["together", "alone"])
+def test_faults_are_found_at_their_line(capture, name, flags):
     rule, text = FAULTY[name]
-    status, rules = capture(text)
+    status, rules = capture(text, *flags)
     assert (status, rules[0]) == (1, rule)
+
+
+@pytest.mark.parametrize("name", STEERED)
+def test_received_values_steer_the_script_unless_they_are_made_up(capture, name):
+    assert capture(STEERED[name].replace("# here", "")) == (0, [])
+    assert capture(STEERED[name], "--alone")[0] == 3
+
+
+def test_a_hang_behind_a_received_value_is_found(capture):
+    status, rules = capture("dist.all_reduce(x)\nif x[0] == 2 + rank: dist.barrier()  # here")
+    assert (status, rules) == (1, ["collective-mismatch"])
 
 
 @pytest.mark.parametrize("name", UNDECIDED)
