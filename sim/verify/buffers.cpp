@@ -203,6 +203,9 @@ class BufferCheck {
     if (is_launch(program_.steps[earlier].op)) {
       return fmt::format("wait for {}{} before {}", name(earlier), on, name(later));
     }
+    if (stream == "host") {
+      return fmt::format("record an event after {}, and synchronize it before {}", name(earlier), name(later));
+    }
     return fmt::format("record an event after {}, and wait for it{} before {}", name(earlier), on,
                        name(later));
   }

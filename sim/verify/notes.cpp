@@ -14,8 +14,9 @@ void report_notes(const Program& program, Findings& findings) {
   std::map<std::tuple<std::string_view, Id, std::string_view>, Id> first_of;
   std::vector<std::pair<const Finding*, Id>> distinct;
   for (const Finding& note : program.capture.notes) {
-    const auto [entry, is_new] =
-        first_of.try_emplace({note.file, note.place.line, note.message}, count(distinct));
+    // Each rank names its own GPU.
+    const std::string_view words = note.rule == Rule::device ? name(note.rule) : note.message;
+    const auto [entry, is_new] = first_of.try_emplace({note.file, note.place.line, words}, count(distinct));
     if (is_new) {
       distinct.emplace_back(&note, 0);
     } else {

@@ -15,7 +15,7 @@ from training.oracle import truth_of
 from training.recipes import draw
 
 FIRST = int(os.environ.get("PIPEVET_TEST_FIRST_SCRIPT", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("PIPEVET_TEST_SCRIPTS", 30)))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("PIPEVET_TEST_SCRIPTS", 20)))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -167,4 +167,4 @@ def test_another_layout_finds_what_one_run_cannot(trained, body, rule, factor):
     text = loop(body + "\noptimizer.step()")
     assert trained(text.replace("# here", ""))["verdict"] == "ok"
     (finding,) = trained(text, "--against", "1")["findings"]
-    assert (finding["rule"], finding.get("factor")) == (rule, pytest.approx(factor, rel=1e-4))
+    assert (finding["rule"], finding.get("factor")) == (rule, factor and pytest.approx(factor, rel=1e-4))

@@ -133,10 +133,6 @@ FAULTY = {
         "collective-mismatch",
         "for size in torch.randint(1, 1000, [9]).tolist(): dist.all_reduce(x.new_ones(size))  # here",
     ),
-    "two models": (
-        "collective-mismatch",
-        "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2 + rank, 3 - rank, False).cuda())  # here",
-    ),
     "an exception": ("exception", "assert rank == 0, 'no'  # here\ndist.barrier()"),
     "an exit": ("exception", "sys.exit(rank)  # here"),
     "a shape that no value mends": ("exception", "dist.all_reduce(x)\nx @ x.new_ones(5)  # here"),
@@ -213,6 +209,12 @@ def test_faults_are_found_at_their_line(capture, name, flags):
 def test_received_values_steer_the_script_unless_they_are_made_up(capture, name):
     assert capture(STEERED[name].replace("# here", "")) == (0, [])
     assert capture(STEERED[name], "--alone")[0] == 3
+
+
+def test_ddp_over_two_models_is_a_fault(capture):
+    text = "torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2 + rank, 3 - rank).cuda())  # here"
+    assert capture(text)[1][0] == "exception"
+    assert capture(text, "--alone") == (1, ["collective-mismatch"])
 
 
 def test_a_hang_behind_a_received_value_is_found(capture):

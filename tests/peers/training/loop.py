@@ -19,6 +19,7 @@ class Trainer:
         }
         self.optimizer = getattr(torch.optim, recipe.optimizer)(self.held.values(), lr=1e-3)
         self.first_gradient = None
+        self.norm = 1  # What the gradients were last clipped from.
 
     def is_slip(self, slip, name, ending):
         return self.slip == slip and name == f"layers.{self.recipe.layer}.{ending}"
@@ -76,8 +77,9 @@ class Trainer:
                 squares += parameter.grad.square().sum()
         for axis in ("tp", "pp") if self.slip != "clipped by a local norm" else ():
             dist.all_reduce(squares, group=self.mesh.group[axis])
+        self.norm = squares.sqrt()
         for parameter in self.parameters.values():
-            parameter.grad *= (self.recipe.clip / squares.sqrt()).clamp(max=1)
+            parameter.grad *= (self.recipe.clip / self.norm).clamp(max=1)
 
     def compute_gradients(self, step):
         """Returns the loss."""

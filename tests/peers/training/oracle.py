@@ -30,12 +30,12 @@ def _run_rank(recipe, rank, folder):
     trainer.compute_gradients(0)
     loss = trainer.compute_gradients(1)
     gradients = {name: parameter.grad for name, parameter in trainer.parameters.items()}
-    torch.save((loss, trainer.mesh.index["tp"], gradients), f"{folder}/{rank}")
+    torch.save((loss, trainer.norm, trainer.mesh.index["tp"], gradients), f"{folder}/{rank}")
     dist.barrier()
 
 
 def _run(recipe):
-    """Each rank's loss, tp index and gradients, for the second batch."""
+    """Each rank's loss, norm, tp index and gradients, for the second batch."""
     with tempfile.TemporaryDirectory() as folder:
         fork = multiprocessing.get_context("fork")
         ranks = [fork.Process(target=_run_rank, args=(recipe, rank, folder)) for rank in range(recipe.size)]
@@ -47,9 +47,9 @@ def _run(recipe):
 
 
 def truth_of(recipe):
-    ((serial_loss, _, serial),), ranks = _run(recipe.serial()), _run(recipe)
+    ((serial_loss, serial_norm, _, serial),), ranks = _run(recipe.serial()), _run(recipe)
     pairs = []
-    for _, index, gradients in ranks:
+    for *_, index, gradients in ranks:
         for name, gradient in gradients.items():
             dimension = Stage.cut_along(name)
             right = serial[name] if dimension is None else serial[name].chunk(recipe.tp, dimension)[index]
@@ -60,4 +60,6 @@ def truth_of(recipe):
 
     loss = sum(loss for loss, *_ in ranks) / (recipe.dp * recipe.tp)
     factor = pairs[0][0].norm() / pairs[0][1].norm()
-    return Truth(are_all(1), abs(loss / serial_loss - 1) < 1e-5, are_all(factor))
+    # Clipping hides a wrong scale only while the norm is large.
+    has_right_norm = all(abs(norm / serial_norm - 1) < TOLERANCE for _, norm, *_ in ranks)
+    return Truth(are_all(1) and has_right_norm, abs(loss / serial_loss - 1) < 1e-5, are_all(factor))

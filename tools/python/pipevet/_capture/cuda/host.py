@@ -48,5 +48,8 @@ def await_values(recorder: Recorder, tensors: Sequence[torch.Tensor]) -> None:
 def add_read(recorder: Recorder, name: str, tensor: torch.Tensor) -> None:
     """Records a method that hands a tensor's values to Python without an operator."""
     recorder.transport.touch([tensor])
-    _add(recorder, name, recorder.places.of(tensor) == PINNED, reads=[recorder.memory.region(tensor)], writes=[])
+    is_pinned = recorder.places.of(tensor) == PINNED
+    # An array only shares the memory. Megatron makes one while the copy is queued, and reads it after a wait.
+    if not (is_pinned and name == "numpy"):
+        _add(recorder, name, is_pinned, reads=[recorder.memory.region(tensor)], writes=[])
     await_values(recorder, [tensor])

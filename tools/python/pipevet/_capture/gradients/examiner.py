@@ -75,7 +75,7 @@ class Examiner:
         return self._transport is not None and self._training.steps < JUDGED_STEP
 
     def _turn(self, is_on: bool) -> None:
-        self.tape.is_on = self._not_finite.is_on = is_on
+        self.tape.is_on = self._not_finite.is_on = self._clipping.is_on = is_on
 
     def on_new_optimizer(self) -> None:
         self._training.has_optimizer = True

@@ -1,6 +1,7 @@
 """Puts what is wrong with a run's gradients into words, with the calls that are suspected."""
 
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 
 from .. import sites
 from .judge import Evidence, State, Weight, length
@@ -11,7 +12,6 @@ from .symptoms import simple_fraction
 from .verdict import Note, Verdict, listed, note
 
 AGAINST = 'if that is meant, --against "1 ARGS" compares with one rank instead'
-_TRACED = 10  # How many findings of a kind get their suspects. A report lists no more.
 
 
 def _cite(suspect: Suspect, what: str) -> str:
@@ -23,6 +23,20 @@ def _one_of_each(weights: list[Weight], evidence: Evidence) -> list[Weight]:
     """Leaves out the further shards of a parameter."""
     stage_of = evidence.replicas.stage_of
     return [group[0] for group in grouped(weights, lambda each: (stage_of(each.pieces[0].rank), each.name))]
+
+
+def _axis_of_drift(weight: Weight) -> int:
+    """How far apart the nearest ranks with different gradients are, which tells the axes of a mesh apart."""
+    first, *others = weight.pieces
+    differing = (each for each in others if each.span == first.span and not each.given.equal(first.given))
+    return min((abs(each.rank - first.rank) for each in differing), default=0)
+
+
+def _for_all(finding: Note, weights: list[Weight]) -> Note:
+    """Extends a finding about the first weight to the others."""
+    if others := [each.name for each in weights if each.name != weights[0].name]:
+        finding["details"].append(f"The same holds for {listed(others, 2)}.")
+    return finding
 
 
 class Accuser:
@@ -43,12 +57,21 @@ class Accuser:
 
     def _errors(self) -> Iterator[Note]:
         evidence = self._evidence
-        for index, weight in enumerate(_one_of_each(evidence.weights_in(State.DRIFTING), evidence)):
-            yield self._drift(weight, self._suspects(weight.pieces[0]) if index < _TRACED else [])
-        yield from self._unequal_starts()
-        scaled = [] if self.detach_site else evidence.weights_in(State.SCALED)
-        for index, weight in enumerate(_one_of_each(scaled, evidence)):
-            yield self._scale(weight, self._suspects(weight.pieces[0]) if index < _TRACED else [])
+        drifting = _one_of_each(evidence.weights_in(State.DRIFTING), evidence)
+        for group in grouped(drifting, _axis_of_drift):
+            yield _for_all(self._drift(group[0]), group)
+        if unequal := list(self._unequal_starts()):
+            yield _for_all(unequal[0][1], [weight for weight, _ in unequal])
+        scaled = [] if self.detach_site else _one_of_each(evidence.weights_in(State.SCALED), evidence)
+        for group in grouped(scaled, lambda weight: f"{self._ratio(weight):.3g}"):
+            yield _for_all(self._scale(group[0]), group)
+
+    def _simple_ratio(self, weight: Weight) -> Fraction | None:
+        evidence = self._evidence
+        return simple_fraction(weight.factor / evidence.factor, evidence.tolerance, 1 if evidence.is_coarse else 8)
+
+    def _ratio(self, weight: Weight) -> float:
+        return float(self._simple_ratio(weight) or weight.factor / self._evidence.factor)
 
     def _clipping(self, rank: int) -> tuple[str, str] | None:
         """The site and the words for ranks that clip by different factors, if they do."""
@@ -62,7 +85,7 @@ class Accuser:
         words = f"rank {rank} clips by {factors[rank]:.4g}, and rank {other} by {factors[other]:.4g}"
         return site, f"{sites.short(site)}: {words}"
 
-    def _drift(self, weight: Weight, suspects: list[Suspect]) -> Note:
+    def _drift(self, weight: Weight) -> Note:
         distance, one, other = weight.spread(lambda piece: piece.given)
         if distance <= 1e-6 * length(one.given):
             _, one, other = weight.spread(lambda piece: piece.values)
@@ -72,7 +95,7 @@ class Accuser:
         message = (
             f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, which are given different gradients"
         )
-        reductions = [each for each in suspects if each.ranks]
+        reductions = [each for each in self._suspects(one) if each.ranks]
         if clipping := self._clipping(one.rank):
             is_parallel = abs(float(one.given @ other.given)) > 0.9999 * length(one.given) * length(other.given)
             if is_parallel:
@@ -82,22 +105,20 @@ class Accuser:
         hint = "reduce its gradient over every rank that holds a copy"
         return note("placement", message, site, details or ["No call reduces its gradient."], hint)
 
-    def _unequal_starts(self) -> Iterator[Note]:
+    def _unequal_starts(self) -> Iterator[tuple[Weight, Note]]:
         """Tensors that are given one gradient, which is not their own derivative, were meant to be copies."""
         weights = [each for each in self._evidence.weights_in(State.DIFFERENT) if each.given_length and each.size > 1]
         for first, *others in grouped(weights, lambda each: (each.name, digest(each.pieces[0].given))):
             if others and others[0].pieces[0].parameter.digest != first.pieces[0].parameter.digest:
                 ranks = f"ranks {first.pieces[0].rank} and {others[0].pieces[0].rank}"
                 message = f"{first.name} starts with different values on {ranks}, which are given one gradient"
-                yield note("placement", message, self._site, hint="broadcast it, or give all ranks one seed")
+                hint = "broadcast it, or give all ranks one seed"
+                yield first, note("placement", message, self._site, hint=hint)
 
-    def _scale(self, weight: Weight, suspects: list[Suspect]) -> Note:
-        evidence = self._evidence
-        ratio = weight.factor / evidence.factor
-        simple = simple_fraction(ratio, evidence.tolerance, 1 if evidence.is_coarse else 8)
-        ratio = ratio if simple is None else float(simple)
+    def _scale(self, weight: Weight) -> Note:
+        evidence, ratio, suspects = self._evidence, self._ratio(weight), self._suspects(weight.pieces[0])
         message = f"the gradient of {weight.name} is {ratio:.4g} times what it should be"
-        if simple is None and (clipping := self._clipping(weight.pieces[0].rank)):
+        if self._simple_ratio(weight) is None and (clipping := self._clipping(weight.pieces[0].rank)):
             return note("grad-scale", message, clipping[0], [clipping[1]], "clip by the norm over all ranks", ratio)
 
         # What a right gradient has been through as well is less likely to be the cause.
@@ -135,10 +156,9 @@ class Accuser:
             "If those are copies of one parameter, its gradient lacks a sum over them.",
             "If they are shards or stages that happen to start equal, all is well.",
         ]
-        if weights[1:]:
-            details.append(f"The same holds for {listed([each.name for each in weights[1:]])}.")
         message = f"{first.name} starts equal on ranks {ranks}, and each is given only its own derivative"
-        return note("undecided", message, self._site, details, "give shards and stages different initial values")
+        hint = "give shards and stages different initial values"
+        return _for_all(note("undecided", message, self._site, details, hint), weights)
 
     def _difference(self, weights: list[Weight]) -> Note:
         first, site, details = weights[0], self._site, []

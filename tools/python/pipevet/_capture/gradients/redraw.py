@@ -27,7 +27,7 @@ def _megatron_parts(root: Any) -> list[Any]:
     state = root.sharded_state_dict()
     importlib.import_module("megatron.core.dist_checkpointing.mapping").apply_factories(state)
     entries = [each for value in state.values() for each in (value if isinstance(value, list) else [value])]
-    return [each for each in entries if hasattr(each, "global_slice")]
+    return [each for each in entries if hasattr(each, "global_offset")]
 
 
 def _own_part(whole: torch.Tensor, tensor: Any) -> torch.Tensor:
@@ -47,6 +47,7 @@ def redraw() -> None:
     storages = {local(each.tensor).untyped_storage() for each in parameters}
     for root in root_modules():
         for part in _megatron_parts(root):
-            if part.data.untyped_storage() in storages:
-                whole = _whole(part.key, part.global_shape)
-                part.data.data.copy_(whole[part.global_slice()].reshape(part.data.shape))
+            if part.data is not None and part.data.untyped_storage() in storages:
+                sizes = [1] * part.prepend_axis_num + list(part.local_shape)
+                own = tuple(slice(start, start + size) for start, size in zip(part.global_offset, sizes, strict=True))
+                part.data.data.copy_(_whole(part.key, part.global_shape)[own].reshape(part.data.shape))

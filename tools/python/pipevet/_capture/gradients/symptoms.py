@@ -96,13 +96,14 @@ class Clipping:
     """Finds the factor by which the gradients are clipped, between the last backward and the step."""
 
     def __init__(self) -> None:
+        self.is_on = False  # It is off inside an optimizer, which scales its moments.
         self.clip: Clip | None = None
 
     @contextmanager
     def watch(self, operation: Operation) -> Iterator[None]:
         if in_backward():
             self.clip = None
-        elif operation.name in _SCALINGS and any(tensor.numel() > 1 for tensor in operation.reads):
+        elif self.is_on and operation.name in _SCALINGS and any(tensor.numel() > 1 for tensor in operation.reads):
             by = operation.args[1]
             if isinstance(by, float) or (isinstance(by, torch.Tensor) and by.numel() == 1 and not by.is_complex()):
                 with unseen():

@@ -135,7 +135,8 @@ class Tape:
     @contextmanager
     def watch(self, operation: Operation) -> Iterator[None]:
         entry = None
-        if self.is_on and not self._is_update(operation):
+        # A loss scale is a constant, though it is chosen by looking at the gradients.
+        if self.is_on and not self._is_update(operation) and operation.name != "_amp_update_scale_":
             if in_backward() or any(map(self.follows, operation.reads + operation.changes)):
                 entry = self._operator(operation, is_opaque=operation.func.namespace != "aten")
         for tensor in operation.changes:

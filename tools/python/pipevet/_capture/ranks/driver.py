@@ -132,7 +132,9 @@ class Driver:
         is_idle = not any(log.comms or log.notes for log in run.logs)
         if is_idle and (layout.nproc > 1 or not (values["checked"] or values["findings"])):
             message = "the script never calls init_process_group, so nothing is recorded"
-            values["findings"] = [{"rule": "undecided", "message": message, "at": request.site}]
+            values["findings"] = [{"rule": "undecided", "message": message, "at": None}]
+        for finding in values["findings"]:
+            finding["at"] = finding["at"] or request.site
         source = {
             "framework": "torch",
             "version": torch.__version__,
