@@ -204,7 +204,8 @@ class BufferCheck {
       return fmt::format("wait for {}{} before {}", name(earlier), on, name(later));
     }
     if (stream == "host") {
-      return fmt::format("record an event after {}, and synchronize it before {}", name(earlier), name(later));
+      return fmt::format("record an event after {}, and synchronize it before {}", name(earlier),
+                         name(later));
     }
     return fmt::format("record an event after {}, and wait for it{} before {}", name(earlier), on,
                        name(later));
