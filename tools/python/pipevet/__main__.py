@@ -30,6 +30,7 @@ def read_flags(words: list[str]) -> argparse.Namespace:
     add("--nproc", type=int, required=True, metavar="N", help="ranks")
     add("--against", metavar='"N ARGS"', help="another layout, which must give the same loss and gradients")
     add("--steps", type=int, metavar="N", help="stop the script after this many optimizer steps (default: 2)")
+    add("-m", "--module", action="store_true", help="the script is the name of a module, as for torchrun")
     add("--alone", action="store_true", help="run each rank alone on made-up values, and check no gradient")
     add("--runtime", metavar="NAME", help="as for check (default: what the script asks for)")
     add("--timeout", type=float, default=300, metavar="SECONDS", help="for each rank (default: 300)")

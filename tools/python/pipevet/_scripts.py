@@ -38,18 +38,14 @@ def _other_layout(against: Against, for_script: bool) -> Layout:
     return _layout(what, int(size) if size.isdecimal() else None, args, for_script)
 
 
-def _check_paths(script: Path, output: str | None) -> None:
+def _check_script(script: Path, output: str | None) -> None:
     """Refuses before any rank runs."""
     try:
         compile(script.read_bytes(), script, "exec")
     except (OSError, SyntaxError, ValueError) as error:
         raise InvalidInput(f"cannot run {script}: {error}") from None
-    if output is None:
-        return
-    if os.path.exists(output) and script.samefile(output):
+    if output is not None and os.path.exists(output) and script.samefile(output):
         raise InvalidInput(f"{output} is the script; write to another file")
-    if output == "-" or not os.access(Path(output).parent, os.W_OK):
-        raise InvalidInput(f"cannot write the file {output}")
 
 
 def _half_the_memory() -> float:
@@ -87,6 +83,7 @@ def capture(
     args: str | Sequence[Any] = (),
     against: Against | None = None,
     *,
+    module: bool = False,
     alone: bool = False,
     steps: int | None = None,
     timeout: float = 300,
@@ -97,6 +94,7 @@ def capture(
     """Runs a torch.distributed script or function on `nproc` ranks, and checks its calls and its gradients.
 
     `against` is another layout that must give the same loss and gradients: "1 --tp 1", or (1, ["--tp", 1]).
+    With `module`, the code is the name of a module, as for torchrun's -m.
     """
     if alone and (against is not None or steps is not None):
         raise InvalidInput("--against and --steps need real values, and cannot go with --alone")
@@ -107,8 +105,11 @@ def capture(
     if memory is not None and not memory > 0:
         raise InvalidInput("--memory takes GiB, above 0")
     for_script = not callable(code)
+    if module and not for_script:
+        raise InvalidInput("with module=True, give the module's name and not a function")
     request = Request(
         code=code if callable(code) else os.fspath(code),
+        is_module=module,
         layout=_layout("--nproc", nproc, args, for_script),
         against=None if against is None else _other_layout(against, for_script),
         alone=alone,
@@ -117,8 +118,10 @@ def capture(
         memory_gib=memory or _half_the_memory(),
         output=None if output is None else os.fspath(output),
     )
-    if isinstance(request.code, str):
-        _check_paths(Path(request.code), request.output)
+    if isinstance(request.code, str) and not module:
+        _check_script(Path(request.code), request.output)
+    if request.output is not None and (output == "-" or not os.access(Path(request.output).parent, os.W_OK)):
+        raise InvalidInput(f"cannot write the file {output}")
     require("torch")
     program = _record(request, runtime)
     if request.output is not None:

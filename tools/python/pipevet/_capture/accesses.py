@@ -65,7 +65,7 @@ class Accesses(TorchDispatchMode):
             if func.is_view or torch.Tag.inplace_view in func.tags or name in _UNRECORDED:
                 return func(*args, **kwargs)
             operation = Operation(func, args, kwargs)
-            if any(tensor.is_meta for tensor in operation.reads) or func.namespace in ("profiler", "prim"):
+            if operation.is_meta or func.namespace in ("profiler", "prim"):
                 return func(*args, **kwargs)
             return self._run(operation) if func.namespace == "aten" else self._look_inside(operation)
 

@@ -30,10 +30,13 @@ def _names_a_stand_in(error: BaseException) -> bool:
     return type(owner).__module__.startswith(f"{__package__}.")
 
 
-def _is_misfit(recorder: Recorder, error: BaseException, innermost: FrameType) -> bool:
+def _is_misfit(error: BaseException, innermost: FrameType) -> bool:
     """Whether code has met a stand-in that lacks something of the real thing."""
     if sites.is_ours(innermost):
-        return isinstance(error, AttributeError | TypeError | LookupError | NameError | AssertionError)
+        # The other modules pass the code's calls on to PyTorch, and raise what it would.
+        is_own_work = innermost.f_globals["__package__"].endswith((".gradients", ".ranks"))
+        is_slip = isinstance(error, AttributeError | TypeError | LookupError | NameError | AssertionError)
+        return is_own_work or is_slip
     # In a library, these come of a stand-in or of an optional package that is missing.
     is_slip = isinstance(error, AttributeError | TypeError | NameError)
     return is_slip and (_names_a_stand_in(error) or not sites.is_users(innermost))
@@ -44,7 +47,7 @@ def _causes(error: BaseException | None) -> list[BaseException]:
     return [] if error is None else [error, *_causes(error.__cause__)]
 
 
-def _excuse(recorder: Recorder, error: BaseException, first: str, source: str, frame: FrameType) -> str | None:
+def _excuse(error: BaseException, first: str, source: str, frame: FrameType) -> str | None:
     """Why a real run might not raise an exception, given its first line and the source line that raised it."""
     if isinstance(error, ImportError):
         return _MISSING
@@ -55,7 +58,7 @@ def _excuse(recorder: Recorder, error: BaseException, first: str, source: str, f
         return _NEEDS_GPU
     if isinstance(error, OSError | EOFError):
         return "a file or a service that the code needs is not here, or another rank has yet to write it"
-    return _MISFIT if _is_misfit(recorder, error, frame) else None
+    return _MISFIT if _is_misfit(error, frame) else None
 
 
 def blame(recorder: Recorder, error: BaseException) -> None:
@@ -75,7 +78,7 @@ def blame(recorder: Recorder, error: BaseException) -> None:
         return
     for cause in _causes(error):
         own = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)] or [frames[0][0]]
-        excuse = _excuse(recorder, cause, traceback.format_exception_only(cause)[0], source, own[-1])
+        excuse = _excuse(cause, traceback.format_exception_only(cause)[0], source, own[-1])
         if excuse is not None:
             recorder.note("undecided", f"{excuse}: {first}", at=site, details=details)
             return

@@ -70,6 +70,14 @@ class Operation:
         return self.changes + self.results
 
     @property
+    def is_meta(self) -> bool:
+        """Whether it only works out a shape."""
+        device = self.kwargs.get("device")
+        if device is not None:
+            return bool(device.type == "meta")
+        return any(each.is_meta for each in [*tensors_in(self.args[:1]), *self.reads, *self.changes])
+
+    @property
     def is_random(self) -> bool:
         return torch.Tag.nondeterministic_seeded in self.func.tags
 

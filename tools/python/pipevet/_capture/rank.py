@@ -41,7 +41,7 @@ class StandIns:
         check_version()
         self.recorder = recorder
         self.patches = patches
-        self._devices = Devices(recorder)
+        self.devices = Devices(recorder)
         patches.enter_context(mock.patch.dict(os.environ))
         with must_fit("PyTorch"):
             origins, generator = Origins(), GpuGenerator(recorder.places)
@@ -51,13 +51,13 @@ class StandIns:
             generator.install(patches)
             for part in (queries, constructors, values):
                 part.install(recorder, patches)
-            patches.set(torch.autograd.Variable, "_execution_engine", Engine(recorder, self._devices))
+            patches.set(torch.autograd.Variable, "_execution_engine", Engine(recorder, self.devices))
         recorder.watchers += [recorder.places, generator]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Sees every function and operator that is called inside."""
-        with self._devices, Accesses(self.recorder):
+        with self.devices, Accesses(self.recorder):
             yield
 
     def run_rank(self, body: Callable[[], object]) -> None:

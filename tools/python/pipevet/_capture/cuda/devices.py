@@ -1,6 +1,7 @@
 """Turns each GPU that a function is asked for into the CPU, and notes the place that was meant."""
 
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.utils import _device
 
 from .. import sites, values
 from ..memory import has_memory, local
+from ..patches import Patches
 from ..recorder import Recorder
 from . import mixing
 from .places import HOST, PINNED, is_gpu, is_host, token
@@ -39,6 +41,22 @@ class Devices(TorchFunctionMode):
         super().__init__()
         self._recorder = recorder
         self._places = recorder.places
+
+    def enter_new_threads(self, patches: Patches) -> None:
+        """A mode holds for one thread, and a data loader's threads pin their batches or move them."""
+        start = threading.Thread.start
+
+        def start_inside(thread: threading.Thread) -> None:
+            run = thread.run
+
+            def run_inside() -> None:
+                with self:
+                    run()
+
+            vars(thread)["run"] = run_inside
+            start(thread)
+
+        patches.set(threading.Thread, "start", start_inside)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = dict(kwargs or {}), getattr(func, "__name__", "")
@@ -188,5 +206,8 @@ class Devices(TorchFunctionMode):
             return tensor
         if source is None:
             places.put(tensor, places.likely(tensor))
-        with places.putting(PINNED if queued and place == HOST else place):
-            return tensor.to("cpu", non_blocking=queued, copy=True)
+        place = PINNED if queued and place == HOST else place
+        with places.putting(place):
+            moved = tensor.to("cpu", non_blocking=queued, copy=True)
+        places.put(moved, place)  # No operator is watched on the script's other threads.
+        return moved

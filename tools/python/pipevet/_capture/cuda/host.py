@@ -47,6 +47,8 @@ def await_values(recorder: Recorder, tensors: Sequence[torch.Tensor]) -> None:
 
 def add_read(recorder: Recorder, name: str, tensor: torch.Tensor) -> None:
     """Records a method that hands a tensor's values to Python without an operator."""
+    if not recorder.is_own_thread():
+        return
     recorder.transport.touch([tensor])
     is_pinned = recorder.places.of(tensor) == PINNED
     # An array only shares the memory. Megatron makes one while the copy is queued, and reads it after a wait.

@@ -1,5 +1,6 @@
 """The device that the code meant for each storage. Everything really is on the CPU."""
 
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -45,14 +46,24 @@ def name_of(place: int) -> str:
     return "cpu" if place < 0 else f"cuda:{place}"
 
 
+class _Target(threading.local):
+    """Where the function that is running on this thread puts its result, if it says."""
+
+    place: int | None = None
+
+
 class Places:
     """The place of each storage, or None where PyTorch's own code has chosen one in a way that is not seen."""
 
     def __init__(self) -> None:
         self.current = 0  # The GPU that "cuda" means.
         self.uses_gpu = False
-        self.target: int | None = None  # Where the function that is running puts its result, if it says.
+        self._target = _Target()
         self._places: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
+
+    @property
+    def target(self) -> int | None:
+        return self._target.place
 
     def of(self, tensor: torch.Tensor) -> int | None:
         tensor = local(tensor)
@@ -96,11 +107,11 @@ class Places:
     @contextmanager
     def putting(self, place: int | None) -> Iterator[None]:
         self.uses_gpu = self.uses_gpu or is_gpu(place)
-        before, self.target = self.target, place
+        before, self._target.place = self._target.place, place
         try:
             yield
         finally:
-            self.target = before
+            self._target.place = before
 
     @contextmanager
     def watch(self, operation: Operation) -> Iterator[None]:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import torch
 import torch._dynamo  # Every optimizer imports it, and it must see the real torch.cuda.
 
+from ..._errors import must_fit
+from ..cuda import attention
 from ..document import program_of
 from ..gradients import against
 from ..gradients.examiner import Mode
@@ -86,8 +88,13 @@ class Driver:
         recorder, patches = Recorder(0, request.layout.nproc), Patches()
         recorder.is_muted = True
         self._stand_ins = StandIns(recorder, patches)
+        self._stand_ins.devices.enter_new_threads(patches)
         stay_in_this_process(recorder, patches)
-        if isinstance(request.code, str):
+        with must_fit("PyTorch"):
+            attention.install(patches)
+        if request.is_module:
+            sys.path[0] = os.getcwd()
+        elif isinstance(request.code, str):
             sys.path[0] = os.path.dirname(os.path.abspath(request.code))
             with self._stand_ins.watching():
                 preload(request.code)

@@ -15,7 +15,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Request:
-    code: str | Callable[..., object]  # A script's path, or a function.
+    code: str | Callable[..., object]  # A script's path, a module's name or a function.
+    is_module: bool
     layout: Layout
     against: Layout | None
     alone: bool

@@ -104,7 +104,10 @@ def run_script(stand_ins: StandIns, request: Request, layout: Layout, rank: int,
             atexit._clear()
             if isinstance(request.code, str):
                 sys.argv = [request.code, *layout.args]
-                runpy.run_path(request.code, run_name="__main__")
+                if request.is_module:
+                    runpy.run_module(request.code, run_name="__main__", alter_sys=True)
+                else:
+                    runpy.run_path(request.code, run_name="__main__")
             else:
                 _call(request.code, rank, layout.args)
             atexit._run_exitfuncs()
