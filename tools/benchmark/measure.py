@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import capture_peer
 import search_peer
 
 PIPEVET = "build/pipevet"
@@ -208,6 +209,21 @@ def running(backend: str) -> Iterator[Row]:
     yield Row(f"a step on {backend}: time over PyTorch's on gloo", times, ours / theirs, 0.2, at_least=False)
 
 
+def capturing() -> Iterator[Row]:
+    """The two larger hidden sizes give 1.6 and 16 million parameters."""
+    imports = capture_peer.imports(capture_peer.RANKS)
+    tiny, one, ten = map(capture_peer.capture, (16, 256, 816))
+    times = f"{tiny.seconds:.1f} s against {imports.seconds:.1f} s"
+    what = "capturing Megatron on 8 ranks: time over 8 imports'"
+    yield Row(what, times, tiny.seconds / imports.seconds, 1, at_least=False)
+    yield Row("that capture's GiB", f"one import takes {imports.gib:.2f}", tiny.gib, 3, at_least=False)
+    seconds = [each.seconds - imports.seconds / capture_peer.RANKS for each in (ten, one)]
+    gib = [each.gib - imports.gib for each in (ten, one)]
+    for name, (more, less), unit in (("time", seconds, "s"), ("memory", gib, "GiB")):
+        evidence = f"{more:.1f} {unit} against {less:.1f} {unit}"
+        yield Row(f"capturing ten times the model: {name}", evidence, more / less, 12, at_least=False)
+
+
 def searching(results: list[search_peer.Result]) -> Iterator[Row]:
     closest = max(results, key=lambda result: result.ratio)
     evidence = f"the worst of {len(results)} settings"
@@ -231,6 +247,7 @@ def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
     yield growth()
     yield from running("cpu")
     yield from running("mpi")
+    yield from capturing()
     yield from searching(searches)
 
 

@@ -79,3 +79,16 @@ need_python() {
   "$venv/bin/pip" install --quiet --no-compile --requirement "$wanted" >&2
   cp "$wanted" "$venv/installed.txt"
 }
+
+# Megatron-Core needs Python 3.12 from 0.19 on.
+need_peers() { need_python peers 3.12; }
+
+# install_package NAME: builds the Python package, and puts it into build/venv/NAME.
+install_package() {
+  local python=$PWD/build/venv/$1/bin/python packages
+  packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+  configure build -U '*Python*' -U 'NB_*' -DPIPEVET_PYTHON=ON -DPython_EXECUTABLE="$python"
+  cmake --build build --target _core
+  rm -rf "${packages:?}/pipevet"
+  cmake --install build --component python --prefix "$packages" >/dev/null
+}

@@ -14,6 +14,12 @@ SOUND = {
     "a module from meta": "torch.nn.Linear(4, 4, device='meta').to_empty(device='cuda')(x)",
     "the host on gloo": "dist.all_reduce(torch.ones(2), group=gloo())",
     "a split group": "dist.all_reduce(x, group=dist.split_group(split_ranks=[[0], [1]])); assert x[0] == 1",
+    "a loader's thread that pins": """
+        batches = []
+        thread = threading.Thread(target=lambda: batches.append(torch.ones(4).pin_memory()))
+        thread.start(); thread.join()
+        assert batches[0].is_pinned() and (x + batches[0].cuda(non_blocking=True)).is_cuda
+    """,
     "a pinned buffer that is refilled after its copy": """
         pinned, done = torch.zeros(4, pin_memory=True), torch.cuda.Event()
         for step in range(2):

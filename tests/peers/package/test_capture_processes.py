@@ -35,6 +35,13 @@ def test_a_function_is_captured():
     assert not dist.is_initialized()
 
 
+def test_a_module_is_captured(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    (finding,) = pipevet.capture("zigzag_index", 2, module=True).findings
+    assert finding.rule == "device"
+    assert pipevet.capture("zigzag_index", 2, "--fixed", module=True).verdict == "ok"
+
+
 def test_an_optimizer_without_a_check_is_undecided():
     assert pipevet.capture(train, 2, [True], alone=True).verdict == "undecided"
 
