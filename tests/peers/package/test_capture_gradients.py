@@ -57,6 +57,17 @@ SOUND = {
         fully_shard(model, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32))
         """,
     ),
+    "attention on DTensors": loop(
+        """
+        heads = DTensor.from_local(model(batch(step)).view(1, 1, 4, 4), mesh, [Shard(1)])
+        nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True).to_local().sum().backward()
+        average(); optimizer.step()
+        """,
+        """
+        from torch.distributed.tensor import DTensor, Shard
+        mesh = dist.device_mesh.init_device_mesh("cuda", (2,))
+        """,
+    ),
     "ZeRO": """
         from torch.distributed.optim import ZeroRedundancyOptimizer
         optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam)
@@ -78,6 +89,10 @@ FAULTY = {
     "no zero_grad": (
         "stale-grad",
         loop("backward(step); average(); optimizer.step()  # here").replace("optimizer.zero_grad()", ""),
+    ),
+    "a layer that is left empty": (
+        "not-finite",
+        loop("backward(step); average(); optimizer.step()  # here", "model[0].to_empty(device='cuda')"),
     ),
     "a root of zero": (
         "not-finite",

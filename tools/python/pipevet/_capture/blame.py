@@ -18,7 +18,7 @@ _OUR_DOING = {
     r"No backend type associated|'(Group|Work)' object has no": "this call is not recorded",
     r"autograd's threading": "this process has used a GPU, and cannot be forked; use `pipevet capture`",
     r"(?i)^MemoryError|can't allocate memory": f"the memory runs out; {SHRINK}",
-    r"(?i)not installed|please install|\bapex\b|transformer.?engine|flash.?att": _MISSING,
+    r"(?i)not installed|please install|\bapex\b|transformer.?engine|\bflash.?att": _MISSING,
     r"(?i)cuda|nvidia|nvml|triton|on GPU|GPU modules|CPU only|(for|on|the) '?CPU\b|not implemented for '": _NEEDS_GPU,
 }
 _MISFIT = "capture does not fit this code or this release"

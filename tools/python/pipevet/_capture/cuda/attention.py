@@ -1,4 +1,4 @@
-"""Dense stand-ins for PyTorch's attention functions that have a backward only on a GPU."""
+"""Stands in for what PyTorch's attention has only on a GPU: two functions, and the rules for DTensors."""
 
 import importlib
 import importlib.util
@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor import Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
 from torch.nn.attention import flex_attention as flex
 
 from ..patches import Patches
@@ -85,7 +87,26 @@ def _varlen_attn(
     return (output, scores.logsumexp(-1)) if return_aux is not None and return_aux.lse else output
 
 
+def _let_be_sharded(operator: Any, results: int) -> None:
+    """Attention keeps a cut along its batch or along its heads."""
+
+    def placements(*args: Any, attn_mask: Any = None, **options: Any) -> list[Any]:
+        choices = []
+        for dim in (None, 0, 1):
+            placement = Replicate() if dim is None else Shard(dim)
+            inputs = [placement if hasattr(each, "placements") else None for each in args]
+            if attn_mask is not None:
+                is_cut = dim is not None and attn_mask.ndim == 4 and attn_mask.shape[dim] > 1
+                inputs.append(placement if is_cut else Replicate())
+            choices.append(([placement] * results, inputs))
+        return choices
+
+    register_sharding(operator)(placements)
+
+
 def install(patches: Patches) -> None:
+    _let_be_sharded(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default, 2)
+    _let_be_sharded(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default, 3)
     patches.everywhere(flex, "flex_attention", _flex_attention)
     if importlib.util.find_spec("torch.nn.attention.varlen") is not None:
         patches.everywhere(importlib.import_module("torch.nn.attention.varlen"), "varlen_attn", _varlen_attn)

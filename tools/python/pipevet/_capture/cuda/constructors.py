@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from ..patches import Patches
 from ..recorder import Recorder
-from .places import GpuType, is_gpu, token
+from .places import HOST, GpuType, is_gpu, token
 
 # Low enough that the first steps do not overflow float16, and so are not skipped.
 _LOSS_SCALE = 2.0**10
@@ -76,4 +76,6 @@ def install(recorder: Recorder, patches: Patches) -> None:
 
     for kind in _LEGACY_TYPES:
         patches.set(torch.cuda, f"{kind}Tensor", _legacy_type(f"{kind}Tensor"))
+    storage_at = torch._C._construct_storage_from_data_pointer
+    patches.set(torch._C, storage_at.__name__, lambda at, device, size: storage_at(at, token(HOST), size))
     patches.set(torch.serialization, "default_restore_location", lambda storage, location: storage)

@@ -21,7 +21,7 @@ from .pieces import Member
 from .redraw import redraw
 from .summary import Derivative, Differentiate, Inputs, Parameter, Trace, Training
 from .suspects import suspects_of
-from .symptoms import Clipping, Leftovers, NotFinite
+from .symptoms import Clipping, Leftovers, NotFinite, mark_empty_parameters
 from .tape import Tape
 from .verdict import listed, note
 
@@ -58,6 +58,7 @@ class Examiner:
         self._training = Training()
         self._end = 0  # The length of the tape at the step that is judged.
         self._optimizers.install(patches)
+        mark_empty_parameters(patches)
 
     def start(self, transport: "Together", most_steps: int) -> None:
         """Without this call, it only notices that there is an optimizer."""
@@ -162,6 +163,12 @@ class Examiner:
 
     def _look_for_trouble(self, leaves: list[Leaf]) -> None:
         notes, site = self._training.notes, self._optimizers.site
+        first = [(leaf, leaf.given.values) for leaf in leaves if leaf.steps == 1 and leaf.given and not notes]
+        if unset := [self._parameters[id(leaf.tensor)][0].name for leaf, values in first if values.isnan().any()]:
+            message = f"{unset[0]} has no value at the first step"
+            details = [f"Neither do {listed(unset[1:], 2)}."] if unset[1:] else []
+            hint = "after to_empty, initialise or load every parameter"
+            notes.append(note("not-finite", message, site, details, hint))
         for leaf in leaves if not notes else ():
             if leaf.given is None or leaf.given.original is None or leaf.given.gradient is None:
                 continue

@@ -7,12 +7,27 @@ from fractions import Fraction
 import torch
 
 from .. import sites
-from ..memory import Memory, Region, in_backward, unseen
+from ..memory import Memory, Region, has_memory, in_backward, local, unseen
 from ..operation import Operation
+from ..patches import Patches
 from .summary import Clip
 
 _ACCUMULATORS = {"add_", "_foreach_add_", "addmm_", "add", "addmm"}
 _SCALINGS = {"mul", "mul_", "div", "div_", "_foreach_mul_", "_foreach_div_"}
+
+
+def mark_empty_parameters(patches: Patches) -> None:
+    """Has `to_empty` leave NaN, so that a parameter which is never initialised shows in every run."""
+    to_empty = torch.nn.Module.to_empty
+
+    def marked(module: torch.nn.Module, *, device: str, recurse: bool = True) -> torch.nn.Module:
+        to_empty(module, device=device, recurse=recurse)
+        with unseen():
+            for tensor in filter(has_memory, map(local, module.parameters(recurse))):
+                tensor.fill_(torch.nan if tensor.is_floating_point() else 0)
+        return module
+
+    patches.set(torch.nn.Module, "to_empty", marked)
 
 
 def simple_fraction(number: float, tolerance: float, largest_part: int = 8) -> Fraction | None:
