@@ -2,29 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include "schedules/ir/order.h"
+#include "schedules/base/text.h"
 
 namespace pipevet::describe {
 namespace {
-
-/// The cell that a send or a receive would be, going by the pass that fills or reads its buffer.
-std::optional<Action> cell_of(const Analysis& analysis, Id row) {
-  const Program& program = analysis.program;
-  const Message& message = program.messages[row];
-  if (program.from_cells) return Action::of(program.buffer_uses[message.buffer]);
-
-  const Id transfer = analysis.matching.transfer_of[row];
-  const Origin sent = analysis.flow.carried(transfer);
-  const Id maker = sent.kind == Origin::pass ? sent.row : none;
-  const Id neighbour = message.send ? maker : analysis.flow.reader(transfer);
-  if (neighbour == none) return std::nullopt;
-  const Pass& pass = program.passes[neighbour];
-  if (!message.send) {
-    return Action::of(pass.kind == Op::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
-  }
-  if (pass.out != message.buffer) return std::nullopt;  // Only passed on.
-  return Action::of(pass.kind == Op::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb);
-}
 
 /// "attn.F of layer 3 in 2F0", with the kind of a collective where the node does not imply it.
 std::string layer_node(const Program& program, Id step) {
@@ -46,6 +27,24 @@ std::string batch(const Analysis& analysis, const Launch& launch) {
 }
 
 }  // namespace
+
+std::optional<Action> cell_of(const Analysis& analysis, Id row) {
+  const Program& program = analysis.program;
+  const Message& message = program.messages[row];
+  if (program.from_cells) return Action::of(program.buffer_uses[message.buffer]);
+
+  const Id transfer = analysis.matching.transfer_of[row];
+  const Origin sent = analysis.flow.carried(transfer);
+  const Id maker = sent.kind == Origin::pass ? sent.row : none;
+  const Id neighbour = message.send ? maker : analysis.flow.reader(transfer);
+  if (neighbour == none) return std::nullopt;
+  const Pass& pass = program.passes[neighbour];
+  if (!message.send) {
+    return Action::of(pass.kind == Op::F ? Action::RECV_F : Action::RECV_B, pass.stage, pass.mb);
+  }
+  if (pass.out != message.buffer) return std::nullopt;  // Only passed on.
+  return Action::of(pass.kind == Op::F ? Action::SEND_F : Action::SEND_B, pass.stage, pass.mb);
+}
 
 std::string pass(const Pass& pass) { return to_string(Action::of(pass)); }
 
@@ -103,6 +102,16 @@ std::string node(const Analysis& analysis, Id node) {
   if (send != none) return message(analysis, send);
   const Pass& maker = analysis.program.passes[analysis.flow.carried(graph.transfer_at(node)).row];
   return to_string(Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
+}
+
+std::string deadlocked(const std::set<Id>& ranks) {
+  if (ranks.size() == 1) return fmt::format("rank {} waits for itself", *ranks.begin());
+  if (ranks.size() > 6) return fmt::format("{} ranks wait for one another", ranks.size());
+  std::vector<std::string> numbers;
+  numbers.reserve(ranks.size());
+  for (const Id rank : ranks) numbers.push_back(std::to_string(rank));
+  return fmt::format("ranks {} wait for {}", enumerate(numbers, "and"),
+                     ranks.size() == 2 ? "each other" : "one another");
 }
 
 std::string product(const Product& product) {

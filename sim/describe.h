@@ -2,11 +2,16 @@
 
 #include <string>
 
+#include "schedules/ir/order.h"
 #include "sim/analysis.h"
 
 /// Names for the parts of a program, in PyTorch's notation wherever it has one: `2F0` is stage 2's forward of
 /// microbatch 0, and `2SEND_F0` sends its result. A check that finds nothing calls none of these.
 namespace pipevet::describe {
+
+/// The cell that the send or the receive at a row of Program::messages would be, going by the pass that fills or
+/// reads its buffer.
+std::optional<Action> cell_of(const Analysis& analysis, Id row);
 
 /// Names a pass, as in "2F0".
 std::string pass(const Pass& pass);
@@ -16,6 +21,9 @@ std::string message(const Analysis& analysis, Id row);
 std::string step(const Analysis& analysis, Id step);
 /// Names a node of the graph that can take time: a step, a transfer or a meeting.
 std::string node(const Analysis& analysis, Id node);
+
+/// Says that some ranks are in a deadlock, as in "ranks 0 and 1 wait for each other".
+std::string deadlocked(const std::set<Id>& ranks);
 
 /// Names a tensor between stages, as in "the activation of microbatch 1 from stage 0".
 std::string product(const Product& product);

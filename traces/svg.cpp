@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
+#include "traces/markup.h"
 #include "traces/pages.h"
 #include "traces/palette.h"
 
@@ -13,21 +13,6 @@ namespace {
 constexpr double figure_width = 960;
 constexpr double row_height = 26;
 constexpr double letter_width = 6.4;
-
-/// Text that XML takes: valid UTF-8, with no control character and no markup.
-std::string xml_text(const std::string& text) {
-  const std::string valid = nlohmann::json::parse(
-      nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  std::string escaped;
-  for (const char c : valid) {
-    if (c == '<' || c == '>' || c == '&') {
-      escaped += fmt::format("&#{};", int{c});
-    } else {
-      escaped += c >= 0 && c < ' ' ? ' ' : c;
-    }
-  }
-  return escaped;
-}
 
 /// The time between ticks: 1, 2 or 5 times a power of ten, for about ten ticks.
 double tick_for(double extent) {

@@ -20,18 +20,11 @@ Span overlap_of(const Timeline& timeline, std::span<const Id> steps) {
   return {shared.start, std::max(shared.start, shared.end)};
 }
 
-Finding hang(const Outcome& outcome, const std::vector<StuckStep>& stuck) {
-  constexpr std::size_t most_lines = 24;
+Finding hang(const Outcome& outcome) {
   Finding finding{.rule = Rule::run, .message = "the run hangs: " + outcome.why};
   if (!outcome.silent.empty()) {
     finding.details.push_back(
         fmt::format("Rank {} does not answer, so its process may be stopped.", outcome.silent.front()));
-  }
-  for (const StuckStep& at : std::views::take(stuck, most_lines)) {
-    finding.details.push_back(fmt::format("rank {}, {}: {} (step {})", at.rank, at.stream, at.name, at.step));
-  }
-  if (stuck.size() > most_lines) {
-    finding.details.push_back(fmt::format("and {} more, which --json lists", stuck.size() - most_lines));
   }
   return finding;
 }
@@ -83,8 +76,8 @@ std::vector<StuckStep> stuck_steps(const LaneMap& lane_map, const Outcome& outco
   return stuck;
 }
 
-std::optional<Finding> finding_of(const Outcome& outcome, const std::vector<StuckStep>& stuck, Dtype dtype) {
-  if (outcome.cause == Termination::hung) return hang(outcome, stuck);
+std::optional<Finding> finding_of(const Outcome& outcome, Dtype dtype) {
+  if (outcome.cause == Termination::hung) return hang(outcome);
   if (outcome.cause != Termination::finished) {
     const bool started = std::ranges::any_of(std::views::join(outcome.spans), &Span::started);
     return Finding{

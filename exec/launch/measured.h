@@ -22,7 +22,7 @@ struct StuckStep {
 std::vector<StuckStep> stuck_steps(const LaneMap& lane_map, const Outcome& outcome);
 
 /// The finding for a run that hung, did not finish or gave wrong results. Absent if all went well.
-std::optional<Finding> finding_of(const Outcome& outcome, const std::vector<StuckStep>& stuck, Dtype dtype);
+std::optional<Finding> finding_of(const Outcome& outcome, Dtype dtype);
 
 /// The median time of a training step, in seconds. Absent if no timed iteration ended.
 std::optional<double> median_step_seconds(const Outcome& outcome);

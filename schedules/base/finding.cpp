@@ -11,11 +11,13 @@ std::string_view name(Rule rule) {
     case Rule::duplicate_pass: return "duplicate-pass";
     case Rule::missing_pass: return "missing-pass";
     case Rule::pass_order: return "pass-order";
+    case Rule::rank_stopped: return "rank-stopped";
     case Rule::unmatched_p2p: return "unmatched-p2p";
     case Rule::collective_mismatch: return "collective-mismatch";
     case Rule::wrong_tensor: return "wrong-tensor";
     case Rule::message_mismatch: return "message-mismatch";
     case Rule::deadlock: return "deadlock";
+    case Rule::hang: return "hang";
     case Rule::missing_wait: return "missing-wait";
     case Rule::use_after_free: return "use-after-free";
     case Rule::race: return "race";

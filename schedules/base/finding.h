@@ -21,11 +21,13 @@ enum class Rule : std::uint8_t {
   duplicate_pass,
   missing_pass,
   pass_order,
+  rank_stopped,
   unmatched_p2p,
   collective_mismatch,
   wrong_tensor,
   message_mismatch,
   deadlock,
+  hang,  ///< A job has hung, and what is known of it shows no cause.
   missing_wait,
   use_after_free,
   race,

@@ -47,6 +47,11 @@ inline constexpr Limit script_bytes{1'000'000, "bytes in a script, a model's con
 inline constexpr Limit script_depth{200, "levels of nesting in a script"};
 inline constexpr Limit script_work{200'000'000, "units of work in a script (about a byte expanded each)"};
 inline constexpr Limit job_size{1U << 30U, "as a size in a job"};
+inline constexpr Limit dump_bytes{250'000'000, "bytes in a dump"};
+inline constexpr Limit dump_entries{1'000'000, "entries in a dump"};
+inline constexpr Limit dump_groups{10'000, "process groups in a dump"};
+inline constexpr Limit dump_repeats{200, "times its own size that a pickle grows by repeating its items"};
+inline constexpr Limit timeouts{10'000, "timeouts of one rank in a log"};
 inline constexpr Limit run_threads{16'384, "threads for --backend cpu, one for each rank, stream and queue"};
 inline constexpr Limit search_forwards{1'000'000, "forward passes in a search"};
 inline constexpr Limit search_chunks{64, "chunks on a rank in a search"};

@@ -32,11 +32,15 @@ std::optional<std::uintmax_t> Files::size_of(const std::string& path) const {
   return not_regular ? std::nullopt : std::optional(bytes);
 }
 
-Source Files::read(const std::string& path) {
+void Files::will_read(const std::string& path) {
   std::error_code ignored;
   const fs::path location = path == "-" ? "/dev/stdin" : fs::absolute(path, ignored);
   refuse_if_among(location, outputs_, display_name(path));
   inputs_.insert(location);
+}
+
+Source Files::read(const std::string& path) {
+  will_read(path);
   if (!keeps_contents_) return read_source(path);
   if (!contents_.contains(path)) contents_.emplace(path, read_bytes(path));
   return decode(contents_.at(path), display_name(path));

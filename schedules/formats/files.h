@@ -27,6 +27,8 @@ class Files {
   std::optional<std::uintmax_t> size_of(const std::string& path) const;
   /// Reads and decodes a file, or standard input for `-`. Refuses one that is declared as an output.
   Source read(const std::string& path);
+  /// Declares a file that the caller reads by itself. Refuses one that is declared as an output.
+  void will_read(const std::string& path);
   const Contents& contents() const { return contents_; }
 
   /// Refuses an output that would replace a file that was read.

@@ -26,7 +26,7 @@ auto by_vertex(std::vector<T>& values) {
 
 /// The graph among some nodes, numbered by their position in `nodes`, without self-edges.
 /// `position` is scratch, by node of the whole graph, and is all `none` before and after.
-Csr subgraph(const Graph& graph, const std::vector<Id>& nodes, std::vector<Id>& position) {
+Csr subgraph(const GraphView& graph, const std::vector<Id>& nodes, std::vector<Id>& position) {
   for (const Id i : ids(count(nodes))) position[nodes[i]] = i;
   std::vector<std::pair<Id, Id>> edges;
   for (const Id i : ids(count(nodes))) {
@@ -40,7 +40,7 @@ Csr subgraph(const Graph& graph, const std::vector<Id>& nodes, std::vector<Id>& 
 
 /// Where to look for cycles: every one passes through a crossing. They are listed
 /// breadth first from the knot's lowest step, which is the earliest on its lowest rank.
-std::vector<Id> starting_points(const Graph& graph, const std::vector<Id>& nodes, const Csr& knot) {
+std::vector<Id> starting_points(const GraphView& graph, const std::vector<Id>& nodes, const Csr& knot) {
   constexpr std::size_t work = 4'000'000;
   const std::size_t most = std::max<std::size_t>(4, work / nodes.size());
   std::vector<Id> order;
@@ -57,7 +57,7 @@ std::vector<Id> starting_points(const Graph& graph, const std::vector<Id>& nodes
   return order;
 }
 
-std::vector<Id> shortest_cycle(const Graph& graph, const std::vector<Id>& nodes, const Csr& knot) {
+std::vector<Id> shortest_cycle(const GraphView& graph, const std::vector<Id>& nodes, const Csr& knot) {
   const auto cost = [&](Id vertex) {
     return graph.is_crossing(nodes[vertex]) ? Length{1} << 32U : Length{1};
   };
@@ -87,8 +87,8 @@ std::vector<Id> shortest_cycle(const Graph& graph, const std::vector<Id>& nodes,
 
 }  // namespace
 
-std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck) {
-  std::vector<Id> position(graph.size(), none);
+std::vector<Knot> find_knots(const GraphView& graph, const std::vector<Id>& stuck) {
+  std::vector<Id> position(graph.size, none);
   const Csr all = subgraph(graph, stuck, position);
   std::vector<Id> component(stuck.size());
   const Id components = boost::strong_components(all, by_vertex(component));
@@ -120,6 +120,10 @@ std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck) {
     }
   }
   return knots;
+}
+
+std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck) {
+  return find_knots(GraphView{graph.size(), std::bind_front(&Graph::successors, &graph), std::bind_front(&Graph::is_crossing, &graph)}, stuck);
 }
 
 }  // namespace pipevet

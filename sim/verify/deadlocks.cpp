@@ -103,13 +103,7 @@ std::string tell(const Analysis& analysis, const Hold& hold, const Hold& next) {
 std::string who_waits(const std::vector<Hold>& holds) {
   std::set<Id> ranks;
   for (const Hold& hold : holds) ranks.insert(hold.rank);
-  if (ranks.size() == 1) return fmt::format("rank {} waits for itself", *ranks.begin());
-  if (ranks.size() > 6) return fmt::format("{} ranks wait for one another", ranks.size());
-  std::vector<std::string> numbers;
-  numbers.reserve(ranks.size());
-  for (const Id rank : ranks) numbers.push_back(std::to_string(rank));
-  return fmt::format("ranks {} wait for {}", enumerate(numbers, "and"),
-                     ranks.size() == 2 ? "each other" : "one another");
+  return describe::deadlocked(ranks);
 }
 
 /// Any line of the cycle can be broken. One that only a queue's order holds is the cheapest to break.

@@ -8,6 +8,8 @@
 #include "exec/nccl/environment.h"
 #include "schedules/base/text.h"
 #include "schedules/layers/mesh.h"
+#include "traces/hangs/explain.h"
+#include "traces/hangs/programs.h"
 
 namespace pipevet::app {
 namespace {
@@ -61,6 +63,16 @@ Work work_for(const Program& program, std::optional<Work> asked) {
   return asked.value_or(program.passes.empty() ? Work::replay : Work::train);
 }
 
+/// Adds to the finding of a hang what `diagnose` would say of it.
+void add_cause(const Analysis& analysis, const exec::Outcome& outcome, Finding& hang) {
+  const hangs::Explanation explanation = hangs::explain_hang(hangs::observe_run(analysis, outcome.spans));
+  for (const Finding& cause : explanation.findings.listed()) {
+    if (cause.severity != Severity::error) continue;
+    hang.details.push_back(cause.message);
+    for (const std::string& line : cause.details) hang.details.push_back("  " + line);
+  }
+}
+
 /// Runs the verified program, and adds what went wrong to the result's findings. Without costs, it trains.
 void execute(RunResult& result, const Program& verified, exec::Settings settings,
              const std::optional<std::string>& replay_costs) {
@@ -78,12 +90,13 @@ void execute(RunResult& result, const Program& verified, exec::Settings settings
   result.leads = outcome.has_value();
   if (!outcome) return;
   execution.outcome = std::move(*outcome);
+  std::optional<Finding> finding = exec::finding_of(execution.outcome, execution.dtype);
+  if (!finding) return;
   if (execution.outcome.cause == exec::Termination::hung) {
     execution.stuck = exec::stuck_steps(runner.lane_map(), execution.outcome);
+    add_cause(simulated, execution.outcome, *finding);
   }
-  if (const auto finding = exec::finding_of(execution.outcome, execution.stuck, execution.dtype)) {
-    result.report.findings.add(*finding);
-  }
+  result.report.findings.add(std::move(*finding));
 }
 
 }  // namespace

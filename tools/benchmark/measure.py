@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import capture_peer
+import dumps
 import search_peer
 
 PIPEVET = "build/pipevet"
@@ -45,18 +46,18 @@ class Row:
         return f"| {self.what} | {self.evidence} | {figure} | {target}{'' if self.met else ': MISSED'} |"
 
 
-def run_once(command: list[str]) -> Usage:
+def run_once(command: list[str], status: int = 0) -> Usage:
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
+    _, ending, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(ending)
+    if process.returncode != status:
         sys.exit(f"{' '.join(command)} exited with {process.returncode}")
     return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def measure(command: list[str], runs: int = 11) -> Usage:
+def measure(command: list[str], runs: int = 11, status: int = 0) -> Usage:
     """The median time and the largest memory."""
-    samples = [run_once(command) for _ in range(runs)]
+    samples = [run_once(command, status) for _ in range(runs)]
     return Usage(statistics.median(s.seconds for s in samples), max(s.peak_bytes for s in samples))
 
 
@@ -224,6 +225,25 @@ def capturing() -> Iterator[Row]:
         yield Row(f"capturing ten times the model: {name}", evidence, more / less, 12, at_least=False)
 
 
+def diagnosing() -> Iterator[Row]:
+    analyzer = [capture_peer.PYTHON, "-m", "torch.distributed.flight_recorder.fr_trace"]
+    with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
+        dumps.write(Path(few), 256)
+        dumps.write(Path(many), 4096)
+        ours = measure([PIPEVET, "diagnose", few], runs=5, status=1)
+        large = measure([PIPEVET, "diagnose", many], runs=3, status=1)
+        start = min((run_once([*analyzer, "--help"]) for _ in range(2)), key=lambda usage: usage.seconds)
+        whole = run_once([*analyzer, few, "--prefix", "rank_"])
+    seconds, memory = whole.seconds - start.seconds, whole.peak_bytes - start.peak_bytes
+    times = f"{ours.seconds * 1000:.0f} ms against {seconds:.1f} s"
+    yield Row("diagnosing 256 ranks: times faster than fr_trace", times, seconds / ours.seconds, 50, at_least=True)
+    sizes = f"{ours.peak_bytes / MIB:.0f} MiB against {memory / MIB:.0f} MiB"
+    yield Row("that memory over fr_trace's", sizes, ours.peak_bytes / memory, 0.2, at_least=False)
+    times = f"{large.seconds:.1f} s against {ours.seconds * 1000:.0f} ms"
+    yield Row("diagnosing 4,096 ranks: time over 256", times, large.seconds / ours.seconds, 20, at_least=False)
+    yield Row("its GiB", f"{large.peak_bytes / MIB:.0f} MiB", large.peak_bytes / 2**30, 1, at_least=False)
+
+
 def searching(results: list[search_peer.Result]) -> Iterator[Row]:
     closest = max(results, key=lambda result: result.ratio)
     evidence = f"the worst of {len(results)} settings"
@@ -248,6 +268,7 @@ def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
     yield from running("cpu")
     yield from running("mpi")
     yield from capturing()
+    yield from diagnosing()
     yield from searching(searches)
 
 

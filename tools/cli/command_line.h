@@ -20,6 +20,7 @@ struct CommandLine {
   std::vector<std::string> compared_files;
   std::vector<app::NamedSchedule> compared_schedules;
   std::vector<app::JobVariant> variants;
+  std::vector<std::string> diagnosed_paths;
 
   report::Views views;
   ExportFormat export_format = ExportFormat::program;

@@ -204,6 +204,13 @@ Verdict run(const CommandLine& line) {
   return verdict;
 }
 
+Verdict diagnose(const CommandLine& line) {
+  Files files = files_of(line);
+  const app::DiagnoseResult result = app::diagnose(line.diagnosed_paths, files);
+  line.views.save(result);
+  return answer(line, result);
+}
+
 Verdict list(const CommandLine& line) {
   print(line.json ? report::families_json() : report::families_text(screen_of(stdout)));
   return Verdict::ok;

@@ -12,6 +12,7 @@ Verdict compare(const CommandLine& line);
 Verdict search_order(const CommandLine& line);
 Verdict plan_job(const CommandLine& line);
 Verdict run(const CommandLine& line);
+Verdict diagnose(const CommandLine& line);
 Verdict list(const CommandLine& line);
 
 /// Refuses a line with a range, for every use but the `check` command.

@@ -279,6 +279,15 @@ void search_flags(CLI::App& c, CommandLine& line) {
   add_views(c, line);
 }
 
+void diagnose_flags(CLI::App& c, CommandLine& line) {
+  c.add_option("paths", line.diagnosed_paths,
+               "Flight-recorder dumps, logs, or folders of them; and perhaps the job or its schedule")
+      ->type_name("PATH")
+      ->check(refuse_empty)
+      ->required();
+  flag(c, "--html", "FILE", "Draw who waits for whom, in one file", into(line.views.html));
+}
+
 constexpr std::array commands{
     Command{"check", "Verify a schedule, a range of sizes, or a block",
             "--schedule interleaved --pp 2..16 --vp 2..4 --microbatches 1..64", check_flags, check},
@@ -295,6 +304,7 @@ constexpr std::array commands{
             "config.json --gpu H100 --gpus 256 --global-batch 2048 --seq 4096", plan_flags, plan_job},
     Command{"run", "Verify a schedule, then train on it and compare with a serial run",
             "--schedule combined --pp 2 --microbatches 4 --layers 8 --ep 2", run_flags, run},
+    Command{"diagnose", "Name the cause of a hang, from PyTorch's dumps or a log", "dumps/ train.log --html waits.html", diagnose_flags, diagnose},
     Command{"export", "Write a schedule in another format", "order.csv --to comms-csv -o lowered.csv",
             export_flags, export_input},
     Command{"list", "Show the built-in schedules, with their limits and options", "--json",

@@ -12,6 +12,9 @@
 #include "sim/cost/gpu.h"
 #include "sim/tensor/syntax/block.h"
 #include "sim/verify/verify.h"
+#include "traces/hangs/page.h"
+#include "traces/hangs/reading/dump.h"
+#include "traces/hangs/reading/watchdog.h"
 #include "traces/measured/resimulation.h"
 
 namespace pipevet::fuzz {
@@ -56,6 +59,20 @@ void trace(const std::string& text) {
   const measured::Resimulation resimulation(step, {});
 }
 
+/// The text is the dump of two ranks, so that its calls have partners.
+void dump(const std::string& text) {
+  hangs::Texts texts;
+  std::vector<hangs::Dump> dumps;
+  for (const Id rank : ids(2)) dumps.push_back(hangs::read_dump({text, "input"}, rank, texts));
+  Output out;
+  hangs::write_page(hangs::explain_hang(hangs::join_dumps(std::move(dumps), texts)), "", out);
+}
+
+void watchdog(const std::string& text) {
+  hangs::WatchdogLog log;
+  if (log.read({text, "input"})) hangs::explain_hang(log.observation());
+}
+
 constexpr std::array all{
     Target{"csv", schedule},
     Target{"program", schedule},
@@ -65,6 +82,8 @@ constexpr std::array all{
     Target{"config", job<read_config>},
     Target{"gpu", [](const std::string& text) { read_gpu({text, "input"}); }},
     Target{"trace", trace},
+    Target{"dump", dump},
+    Target{"watchdog", watchdog},
     Target{"assertion",
            [](const std::string& text) { verify(sample(), {{}, {parse_expression(text, false)}}); }},
     Target{"layout", [](const std::string& text) { parse_layout(text); }},

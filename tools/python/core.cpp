@@ -128,6 +128,13 @@ Answer plan_job(nb::handle object, nb::handle checks) {
   });
 }
 
+Answer diagnose(const std::vector<std::string>& paths) {
+  return interruptibly([paths] {
+    Files files;
+    return answer_of(app::diagnose(paths, files));
+  });
+}
+
 nb::str draw(const Timing& timing, const std::string& view, const Path& path) {
   if (path) {
     timing.input_files->protect(*path);
@@ -173,6 +180,7 @@ void define(nb::module_& module) {
   module.def("simulate", simulate);
   module.def("search", search_order);
   module.def("plan", plan_job);
+  module.def("diagnose", diagnose);
 }
 
 }  // namespace

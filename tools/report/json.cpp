@@ -198,6 +198,16 @@ std::string json_of(const app::RunResult& result) {
   return dump(json);
 }
 
+std::string json_of(const app::DiagnoseResult& result) {
+  const hangs::Explanation& explanation = result.explanation;
+  Json json = answer(result.verdict(), explanation.findings);
+  json["culprits"] = explanation.culprits;
+  json["guessed"] = explanation.is_guess;
+  Json& waits = json["waits"] = Json::array();
+  for (const auto& [rank, on, call] : explanation.waits) waits.push_back({{"rank", rank}, {"on", on}, {"call", call}});
+  return dump(json);
+}
+
 std::string json_of(const app::TraceComparison& result) {
   const auto side = [&](const Summary& summary) {
     Json json;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/api/compare.h"
+#include "tools/api/diagnose.h"
 #include "tools/api/plan.h"
 #include "tools/api/run.h"
 #include "tools/api/search.h"
@@ -18,6 +19,7 @@ std::string json_of(const app::ScheduleComparison& result);
 std::string json_of(const app::JobComparison& comparison);
 std::string json_of(const app::TraceComparison& result);
 std::string json_of(const app::PlanResult& planning);
+std::string json_of(const app::DiagnoseResult& result);
 std::string json_of(const InvalidInput& error);
 
 /// What `list --json` prints.

@@ -202,6 +202,17 @@ std::string text_of(const app::RunResult& result, const Screen& screen) {
   return (result.execution ? execution_text(*result.execution) : "") + verdict_text(result, screen);
 }
 
+std::string text_of(const app::DiagnoseResult& result, const Screen& screen) {
+  const Findings& findings = result.explanation.findings;
+  std::vector<std::string> sources;
+  if (result.dumps > 0) sources.push_back(plural(result.dumps, "dump"));
+  if (result.logs > 0) sources.push_back(plural(result.logs, "log"));
+  return findings_text(findings, "", screen) +
+         (result.verdict() == Verdict::ok ? "No call is pending. A hang outside of all calls leaves no trace in a dump.\n" : "") +
+         fmt::format("{} in {} of {}{}\n", tally(findings, screen), enumerate(sources, "and"),
+                     result.dumps == 0 ? "at least " : "", plural(result.ranks, "rank"));
+}
+
 std::string sweep_command(const app::SweepResult& result) {
   if (!result.report.example) return {};
   const app::SweepRequest& request = result.request;

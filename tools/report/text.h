@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/api/compare.h"
+#include "tools/api/diagnose.h"
 #include "tools/api/plan.h"
 #include "tools/api/run.h"
 #include "tools/api/search.h"
@@ -18,6 +19,7 @@ std::string text_of(const app::ScheduleComparison& result, const Screen& screen)
 std::string text_of(const app::JobComparison& comparison, const Screen& screen);
 std::string text_of(const app::TraceComparison& result, const Screen& screen);
 std::string text_of(const app::PlanResult& planning, const Screen& screen);
+std::string text_of(const app::DiagnoseResult& result, const Screen& screen);
 std::string text_of(const InvalidInput& error, const Screen& screen);
 
 /// The findings, each with its place and evidence. `file` is the one that they point into by default.

@@ -4,6 +4,7 @@
 
 #include "tools/report/terminal.h"
 #include "traces/chrome_trace.h"
+#include "traces/hangs/page.h"
 #include "traces/pages.h"
 
 namespace pipevet::report {
@@ -40,6 +41,14 @@ void Views::save(const app::RunResult& result) const {
   const std::optional<Analysis> measured = result.execution ? result.execution->measured() : std::nullopt;
   save_trace(trace, measured ? &*measured : nullptr, nullptr, "no step was run");
   if (draws()) save(measured ? page_of(result, *measured) : page_of(result));
+}
+
+void Views::save(const app::DiagnoseResult& result) const {
+  if (html.empty()) return;
+  Output out(html);
+  hangs::write_page(result.explanation, command, out);
+  out.commit();
+  note(fmt::format("wrote {}\n", html));
 }
 
 void Views::save(Page page) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tools/api/diagnose.h"
 #include "tools/report/pages.h"
 
 namespace pipevet::report {
@@ -18,6 +19,7 @@ struct Views {
   // Each writes the files that are asked for, and names them on standard error.
   void save(const app::CheckResult& result) const;
   void save(const app::RunResult& result) const;
+  void save(const app::DiagnoseResult& result) const;
   void save(Page page) const;
 };
 

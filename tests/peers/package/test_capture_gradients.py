@@ -183,3 +183,9 @@ def test_another_layout_finds_what_one_run_cannot(trained, body, rule, factor):
     assert trained(text.replace("# here", ""))["verdict"] == "ok"
     (finding,) = trained(text, "--against", "1")["findings"]
     assert (finding["rule"], finding.get("factor")) == (rule, factor and pytest.approx(factor, rel=1e-4))
+
+
+def test_another_layout_does_not_hide_copies_that_start_apart(trained):
+    text = loop("backward(step); average()\noptimizer.step()  # here", "model[0].weight.data += rank")
+    (finding,) = trained(text, "--against", "1")["findings"]
+    assert "starts with different values" in finding["message"]

@@ -7,7 +7,7 @@ from . import _core
 from ._errors import InvalidInput
 from ._program import Program, load
 from ._requests import CheckOptions, Path, SearchRequest, file_path, input_request, texts, version_text, whole
-from ._results import Planning, Report, Search, Timeline
+from ._results import Diagnosis, Planning, Report, Search, Timeline
 
 Cost = Mapping[str, float] | Path
 Assertions = str | Sequence[str]
@@ -91,3 +91,8 @@ def plan(
     options |= {"torch": torch, "megatron": megatron}
     request = input_request(options, file=None if job is None else file_path(job))
     return Planning(_core.plan(request, CheckOptions(runtime)))
+
+
+def diagnose(path: Path, *more: Path) -> Diagnosis:
+    """Names the cause of a hang, from dumps, logs or folders of them, and perhaps the job."""
+    return Diagnosis(_core.diagnose([file_path(each) for each in (path, *more)]))

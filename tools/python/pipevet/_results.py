@@ -139,3 +139,12 @@ class Planning(Report):
     def __init__(self, answer: _core.Answer) -> None:
         super().__init__(answer)
         self.plans = _records(Plan, self.data["plans"])
+
+
+class Diagnosis(Report):
+    """The cause of a hang. `guessed` says whether the `culprits` are only the most likely ranks."""
+
+    def __init__(self, answer: _core.Answer) -> None:
+        super().__init__(answer)
+        self.culprits: list[int] = self.data["culprits"]
+        self.guessed: bool = self.data["guessed"]

@@ -144,7 +144,8 @@ def compare(verdict: Verdict, other: Verdict) -> Verdict:
         return verdict
     directory = Directory(theirs.weights)
     if (missing := _missing(ours, theirs, directory)) is not None:
-        verdict.has_other_weights = True
+        # To draw the weights again would hide copies that start apart.
+        verdict.has_other_weights = all(finding["rule"] == "undecided" for finding in verdict.findings)
         hint = "build the whole model from one seed in both, and cut each rank's part from it"
         return _with_doubt(verdict, f"the two runs start from different weights: {missing}", hint)
     matches = list(filter(None, map(directory.match, ours.weights)))

@@ -1,0 +1,46 @@
+#include "traces/hangs/causes/cause.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "traces/hangs/words.h"
+
+namespace pipevet::hangs {
+
+const History& Evidence::history(Id rank) {
+  const auto [found, is_new] = histories_.try_emplace(rank);
+  if (is_new) found->second = history_of(observation.ranks[rank]);
+  return found->second;
+}
+
+Id Evidence::sole_deviant(const std::vector<Id>& ranks, bool one_has_slipped) {
+  constexpr Id most_ranks = 64;
+  Id deviant = none;
+  bool is_confirmed = false;
+  for (const Id rank : std::views::take(ranks, most_ranks)) {
+    is_confirmed |= history(rank).is_regular();
+    const std::optional<Departure>& departure = history(rank).departure;
+    if (rank == deviant || !departure || (departure->is_doubtful && !one_has_slipped)) continue;
+    if (deviant != none) return none;
+    deviant = rank;
+  }
+  return is_confirmed ? deviant : none;
+}
+
+void blame_deviant(Evidence& evidence, Id rank, Cause& cause) {
+  cause.culprits = {rank};
+  cause.finding.details.push_back(words::departure(evidence.observation, rank, evidence.history(rank)));
+}
+
+void guess(std::vector<Id> suspects, Cause& cause) {
+  suspects.resize(std::min<std::size_t>(suspects.size(), 2));
+  std::ranges::sort(suspects);
+  cause.finding.details.push_back(
+      fmt::format("What was recorded does not settle which rank is at fault. The best guess is rank {}{}.", suspects.front(),
+                  suspects.size() == 1 ? "" : fmt::format(" or rank {}", suspects.back())));
+  cause.culprits = std::move(suspects);
+  cause.is_guess = true;
+}
+
+}  // namespace pipevet::hangs

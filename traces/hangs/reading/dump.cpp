@@ -1,0 +1,335 @@
+#include "traces/hangs/reading/dump.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "schedules/base/limits.h"
+#include "schedules/base/text.h"
+#include "schedules/formats/json_text.h"
+#include "traces/hangs/reading/plain_data.h"
+
+namespace pipevet::hangs {
+namespace {
+
+using Type = PlainData::Type;
+using Value = PlainData::Value;
+
+constexpr std::string_view digits = "0123456789";
+
+bool is_pickle(std::string_view bytes) { return bytes.starts_with('\x80'); }
+
+/// A file's name without the extensions that people give to dumps.
+std::string stem_of(std::filesystem::path path) {
+  for (const char* extension : {".gz", ".json", ".pkl", ".pickle"}) {
+    if (path.extension() == extension) path.replace_extension();
+  }
+  return path.filename();
+}
+
+class DumpReader {
+ public:
+  DumpReader(const PlainData& data, Dump& dump, Texts& texts)
+      : data_(data), dump_(dump), texts_(texts), frames_(data.containers()) {}
+
+  void run() {
+    std::map<std::string_view, Value> parts;
+    data_.fields(data_.root(), [&](std::string_view key, Value value) { parts[key] = value; });
+    const bool has_entries = parts.contains("entries");
+    if (!data_.is_cut_short() && !has_entries && !parts.contains("pg_config")) {
+      fail("this is no dump of PyTorch's flight recorder: it has no `entries` and no `pg_config`");
+    }
+    const std::vector<std::string_view> version = split(data_.text(parts["version"]), '.');
+    sizes_all_to_all_ = version.size() == 2 && std::pair(parse_number<int>(version[0]).value_or(0), parse_number<int>(version[1]).value_or(0)) >= std::pair(2, 4);
+
+    read_groups(parts["pg_config"]);
+    read_entries(parts["entries"]);
+    // A pickle has the status before the entries, so it is whole if they have begun.
+    const bool is_drained = (has_entries || !data_.is_cut_short()) && read_status(parts["pg_status"]);
+    dump_.window = window_of(entries_, dump_.groups);
+    dump_.window.is_drained = is_drained;
+    if (data_.is_cut_short()) dump_.window.coverage = Coverage::cut_short;
+  }
+
+ private:
+  /// What an entry's `profiling_name` says, as in `nccl:send 0->3`.
+  struct Operation {
+    Id name = 0;
+    Kind kind = Kind::collective;
+    Recorder recorder = Recorder::nccl;
+    Id own_index = none;
+    Id peer = none;
+    bool closes = false;
+    bool is_all_to_all = false;
+  };
+  struct Frame {
+    Id site = none;  ///< `none` until the frame has been read.
+    bool is_batch = false;
+  };
+
+  [[noreturn]] void fail(const std::string& cause) const { throw InvalidInput(cause, dump_.file); }
+
+  std::string_view text(Value value) const {
+    data_.spend(value.size);
+    return data_.text(value);
+  }
+  Id row_of(std::string_view text) {
+    const auto [found, is_new] = rows_.try_emplace(text);
+    if (is_new) found->second = texts_.row_of(text);
+    return found->second;
+  }
+  /// JSON dumps write some numbers as strings.
+  std::int64_t integer(Value value, std::string_view key) const {
+    if (value.type == Type::integer) return value.number;
+    if (const auto number = parse_number<std::int64_t>(text(value))) return *number;
+    fail(fmt::format("`{}` must be a whole number", key));
+  }
+  Id sequence(Value value, std::string_view key) const { return static_cast<Id>(integer(value, key)); }
+
+  Id group_named(std::string_view name) {
+    const auto [found, is_new] = groups_.try_emplace(name, count(dump_.groups));
+    if (is_new) dump_.groups.push_back({.name = std::string(name)});
+    limits::dump_groups.check(dump_.groups.size(), dump_.file);
+    return found->second;
+  }
+
+  void read_groups(Value config) {
+    data_.fields(config, [&](std::string_view name, Value fields) {
+      data_.spend(name.size());
+      LocalGroup& group = dump_.groups[group_named(name)];
+      data_.fields(fields, [&](std::string_view key, Value value) {
+        if (key == "desc") group.description = text(value);
+        if (key == "ranks") group.members = row_of(text(value));
+      });
+    });
+  }
+
+  void read_entries(Value list) {
+    if (list.type != Type::list && list.type != Type::null) fail("`entries` must be a list");
+    std::vector<Value> values;
+    data_.items(list, [&](Value value) { values.push_back(value); });
+    limits::dump_entries.check(values.size(), dump_.file);
+    if (data_.is_cut_short() && !values.empty()) values.pop_back();
+    entries_.reserve(values.size());
+    for (const Value value : values) entries_.push_back(read_entry(value));
+  }
+
+  Entry read_entry(Value fields) {
+    Entry entry{.record = count(entries_)};
+    Call& call = entry.call;
+    const Operation* operation = nullptr;
+    std::optional<std::int64_t> pg_id;
+    std::optional<State> state;
+    Value group;
+    data_.fields(fields, [&](std::string_view key, Value value) {
+      if (key == "profiling_name") operation = &operation_named(text(value));
+      else if (key == "state") state = state_named(text(value));
+      else if (key == "process_group") group = value;
+      else if (key == "pg_id") pg_id = integer(value, key);
+      else if (key == "record_id") entry.record = std::max<std::int64_t>(0, integer(value, key));
+      else if (key == "collective_seq_id") entry.collective_sequence = sequence(value, key);
+      else if (key == "p2p_seq_id") entry.p2p_sequence = sequence(value, key);
+      else if (key == "seq_id") entry.collective_sequence = entry.p2p_sequence = sequence(value, key);
+      else if (key == "retired") entry.retired = value.number != 0;
+      else if (key == "input_sizes") call.in = elements(value);
+      else if (key == "output_sizes") call.out = elements(value);
+      else if (key == "input_dtypes" || key == "output_dtypes") read_dtype(value, call);
+      else if (key == "frames") read_stack(value, entry);
+    });
+    if (operation == nullptr || !state) {
+      fail(fmt::format("entry {} has no `{}`", entries_.size(), state ? "profiling_name" : "state"));
+    }
+    call.state = *state;
+    call.group = group_of(group, pg_id);
+    apply(*operation, entry);
+    return entry;
+  }
+
+  void apply(const Operation& operation, Entry& entry) {
+    Call& call = entry.call;
+    call.name = operation.name;
+    call.kind = operation.kind;
+    call.peer = operation.peer;
+    call.sequence = call.is_message() ? entry.p2p_sequence : entry.collective_sequence;
+    entry.recorder = operation.recorder;
+    entry.closes = operation.closes;
+    has_hook_ |= operation.recorder == Recorder::hook;
+    LocalGroup& group = dump_.groups[call.group];
+    group.collectives = std::max(group.collectives, entry.collective_sequence);
+    if (operation.own_index != none) group.own_index = operation.own_index;
+    if (call.is_message()) call.in = std::max(call.in, std::exchange(call.out, unknown_size));
+    if (operation.is_all_to_all && !sizes_all_to_all_) call.in = call.out = unknown_size;
+  }
+
+  State state_named(std::string_view name) const {
+    if (name == "completed") return State::completed;
+    if (name == "scheduled") return State::scheduled;
+    if (name == "started") return State::started;
+    fail(fmt::format("entry {} has the state {}, which is not known", entries_.size(), quote(name)));
+  }
+
+  /// `process_group` is a name and a description. The first versions have only `pg_id`.
+  Id group_of(Value pair, std::optional<std::int64_t> pg_id) {
+    std::vector<std::string_view>& words = words_;
+    words.clear();
+    data_.items(pair, [&](Value value) { words.push_back(text(value)); });
+    if (words.empty()) words.emplace_back(unnamed_.try_emplace(pg_id.value_or(0), std::to_string(pg_id.value_or(0))).first->second);
+    const Id row = group_named(words.front());
+    LocalGroup& group = dump_.groups[row];
+    if (words.size() > 1 && group.description.empty()) group.description = words[1];
+    group.pg_id = pg_id;
+    return row;
+  }
+
+  const Operation& operation_named(std::string_view whole) {
+    const auto [found, is_new] = operations_.try_emplace(whole);
+    Operation& operation = found->second;
+    if (!is_new) return operation;
+    const std::size_t colon = whole.find(':');
+    const std::string_view library = whole.substr(0, colon);
+    const std::vector<std::string_view> words = split(whole.substr(colon + 1), ' ');
+    const std::string_view name = words.empty() ? "" : words.front();
+    operation.name = row_of(name);
+    operation.closes = name == "coalesced";
+    operation.is_all_to_all = name.starts_with("all_to_all");
+    if (library == "gloo") {
+      operation.recorder = Recorder::gloo;
+    } else if (library != "nccl" && library != "xccl") {
+      operation.recorder = Recorder::hook;
+    }
+    if (name != "send" && name != "recv") return operation;
+    operation.kind = name == "send" ? Kind::send : Kind::receive;
+    const std::string_view ends = words.back();
+    if (const std::size_t arrow = ends.find(name == "send" ? "->" : "<-"); arrow != std::string_view::npos) {
+      operation.own_index = parse_number<Id>(ends.substr(0, arrow)).value_or(none);
+      operation.peer = parse_number<Id>(ends.substr(arrow + 2)).value_or(none);
+    }
+    return operation;
+  }
+
+  /// The elements of a list of shapes.
+  std::int64_t elements(Value shapes) const {
+    double sum = 0;
+    bool is_empty = true;
+    data_.items(shapes, [&](Value shape) {
+      double product = 1;
+      data_.items(shape, [&](Value size) { product *= static_cast<double>(integer(size, "a tensor's size")); });
+      sum += product;
+      is_empty = false;
+    });
+    return !is_empty && sum >= 0 && sum < 1e15 ? static_cast<std::int64_t>(sum) : unknown_size;
+  }
+
+  void read_dtype(Value dtypes, Call& call) {
+    data_.items(dtypes, [&](Value dtype) {
+      if (call.dtype == 0) call.dtype = row_of(text(dtype));
+    });
+  }
+
+  /// The innermost frame comes first. A pickle shares each frame among the entries that have it.
+  void read_stack(Value stack, Entry& entry) {
+    data_.items(stack, [&](Value fields) {
+      if (entry.call.site != 0 || fields.type != Type::dict) return;
+      Frame& frame = frames_[static_cast<std::size_t>(fields.number)];
+      if (frame.site == none) frame = read_frame(fields);
+      entry.has_stack = true;
+      entry.stack_has_batch |= frame.is_batch;
+      entry.call.site = frame.site;
+    });
+  }
+
+  Frame read_frame(Value fields) {
+    std::string_view name;
+    std::string_view file;
+    std::int64_t line = 0;
+    data_.fields(fields, [&](std::string_view key, Value value) {
+      if (key == "name") name = text(value);
+      if (key == "filename") file = text(value);
+      if (key == "line") line = integer(value, key);
+    });
+    const std::string site = site_of(file, line);
+    return {site.empty() ? 0 : texts_.row_of(site), name == "batch_isend_irecv"};
+  }
+
+  /// Returns whether there is a status, and every group's last launch has ended.
+  bool read_status(Value all) {
+    std::map<std::int64_t, Status> by_id;
+    data_.fields(all, [&](std::string_view id, Value fields) {
+      data_.spend(id.size());
+      Status& status = by_id[parse_number<std::int64_t>(id).value_or(-1)];
+      data_.fields(fields, [&](std::string_view key, Value value) {
+        if (key == "last_enqueued_collective") status.enqueued = integer(value, key);
+        if (key == "last_completed_collective") status.completed = integer(value, key);
+      });
+    });
+    infer_pg_ids(by_id);
+    for (LocalGroup& group : dump_.groups) {
+      // The hook counts a process's operations over all groups, which says nothing of any one.
+      if (group.pg_id && by_id.contains(*group.pg_id) && !has_hook_) group.status = by_id[*group.pg_id];
+    }
+    return !by_id.empty() &&
+           std::ranges::all_of(by_id, [](const auto& row) { return row.second.enqueued == row.second.completed; });
+  }
+
+  /// Only an entry says which group has which `pg_id`. But ids and numbered names both rise as groups are
+  /// made, so the two lists can be paired where they are equally long and agree with the entries.
+  void infer_pg_ids(const std::map<std::int64_t, Status>& by_id) {
+    std::map<std::uint64_t, LocalGroup*> by_name;
+    for (LocalGroup& group : dump_.groups) {
+      if (const auto number = parse_number<std::uint64_t>(group.name)) by_name[*number] = &group;
+    }
+    const auto agrees = [](const auto& named, const auto& status) {
+      return named.second->pg_id.value_or(status.first) == status.first;
+    };
+    if (!std::ranges::equal(by_name, by_id, agrees)) return;
+    auto status = by_id.begin();
+    for (const auto& [number, group] : by_name) group->pg_id = (status++)->first;
+  }
+
+  const PlainData& data_;
+  Dump& dump_;
+  Texts& texts_;
+  std::vector<Entry> entries_;
+  bool sizes_all_to_all_ = false;  ///< Whether the version records the true sizes of an all-to-all.
+  bool has_hook_ = false;
+  std::vector<Frame> frames_;  ///< For each container, what it says if it is a frame.
+  std::unordered_map<std::string_view, Id> rows_;
+  std::unordered_map<std::string_view, Id> groups_;
+  std::unordered_map<std::string_view, Operation> operations_;
+  std::map<std::int64_t, std::string> unnamed_;  ///< Names for the groups that have only a `pg_id`.
+  std::vector<std::string_view> words_;          ///< Scratch for `group_of`.
+};
+
+}  // namespace
+
+bool looks_like_dump(const Source& source) {
+  if (source.text.empty()) return stem_of(source.file).find_last_of(digits) + 1 == stem_of(source.file).size();
+  if (is_pickle(source.text)) return true;
+  const std::set<std::string> marks{"entries", "pg_config", "comm_lib_version", "nccl_version"};
+  return std::ranges::any_of(top_level_keys(source.text, marks), [&](const std::string& key) { return marks.contains(key); });
+}
+
+std::optional<Id> rank_in_name(const std::string& path) {
+  const std::string stem = stem_of(path);
+  // A host's name, a step or a date may stand beside the rank.
+  std::size_t begin = stem.rfind("rank");
+  if (begin != std::string::npos) begin = stem.find_first_not_of("_-", begin + 4);
+  if (begin == std::string::npos || digits.find(stem[begin]) == std::string_view::npos) {
+    const std::size_t last = stem.find_last_of(digits);
+    if (last == std::string::npos) return std::nullopt;
+    begin = stem.find_last_not_of(digits, last) + 1;
+  }
+  return parse_number<Id>(std::string_view(stem).substr(begin, stem.find_first_not_of(digits, begin) - begin));
+}
+
+Dump read_dump(Source source, Id rank, Texts& texts) {
+  limits::ranks.check(std::uint64_t{rank} + 1, source.file);
+  Dump dump{source.file, rank};
+  const bool is_pickled = is_pickle(source.text);
+  const PlainData data = is_pickled ? PlainData::from_pickle(std::move(source)) : PlainData::from_json(source);
+  DumpReader(data, dump, texts).run();
+  return dump;
+}
+
+}  // namespace pipevet::hangs
