@@ -9,8 +9,8 @@
 /// microbatch 0, and `2SEND_F0` sends its result. A check that finds nothing calls none of these.
 namespace pipevet::describe {
 
-/// The cell that the send or the receive at a row of Program::messages would be, going by the pass that fills or
-/// reads its buffer.
+/// The cell that the send or the receive at a row of Program::messages would be, going by the pass that fills
+/// or reads its buffer.
 std::optional<Action> cell_of(const Analysis& analysis, Id row);
 
 /// Names a pass, as in "2F0".

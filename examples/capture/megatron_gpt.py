@@ -5,7 +5,11 @@ import os
 
 import torch
 from megatron.core import parallel_state, tensor_parallel
-from megatron.core.distributed import DistributedDataParallel, DistributedDataParallelConfig, finalize_model_grads
+from megatron.core.distributed import (
+    DistributedDataParallel,
+    DistributedDataParallelConfig,
+    finalize_model_grads,
+)
 from megatron.core.models.gpt import GPTModel
 from megatron.core.models.gpt.gpt_layer_specs import get_gpt_layer_local_spec
 from megatron.core.optimizer import OptimizerConfig, get_megatron_optimizer
@@ -54,6 +58,7 @@ def build_model():
         bf16=args.bf16,
         params_dtype=dtype,
         pipeline_dtype=dtype,
+        deallocate_pipeline_outputs=True,
         finalize_model_grads_func=finalize_model_grads,
     )
     layer = get_gpt_layer_local_spec(num_experts=args.experts)
@@ -90,7 +95,10 @@ tensor_parallel.model_parallel_cuda_manual_seed(torch.initial_seed())
 model = build_model()
 settings = {"bf16": args.bf16, "params_dtype": dtype, "use_distributed_optimizer": args.distributed_optimizer}
 optimizer = get_megatron_optimizer(OptimizerConfig(lr=1e-3, **settings), [model])
-data = torch.randint(VOCABULARY, (100, GLOBAL_BATCH, SEQUENCE + 1), generator=torch.Generator().manual_seed(0))
+model.config.grad_scale_func = optimizer.scale_loss
+data = torch.randint(
+    VOCABULARY, (100, GLOBAL_BATCH, SEQUENCE + 1), generator=torch.Generator().manual_seed(0)
+)
 for batch in data:
     samples = batch[parallel_state.get_data_parallel_rank() :: parallel_state.get_data_parallel_world_size()]
     model.zero_grad_buffer()

@@ -123,7 +123,9 @@ std::vector<Knot> find_knots(const GraphView& graph, const std::vector<Id>& stuc
 }
 
 std::vector<Knot> find_knots(const Graph& graph, const std::vector<Id>& stuck) {
-  return find_knots(GraphView{graph.size(), std::bind_front(&Graph::successors, &graph), std::bind_front(&Graph::is_crossing, &graph)}, stuck);
+  return find_knots(GraphView{graph.size(), std::bind_front(&Graph::successors, &graph),
+                              std::bind_front(&Graph::is_crossing, &graph)},
+                    stuck);
 }
 
 }  // namespace pipevet

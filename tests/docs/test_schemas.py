@@ -55,6 +55,7 @@ def output(line):
         f"run --schedule 1f1b {SIZES}",
         f"run --schedule 1f1b {SIZES} --work replay --iterations 1",
         "run examples/hang.csv --force --timeout 0.2",
+        "diagnose examples/dumps",
         "export examples/order.csv --to comms-csv",
     ],
 )

@@ -29,7 +29,10 @@ def test_no_false_ok_and_few_false_alarms():
         # One run cannot know the right loss, or the scale that was meant.
         is_visible = truth.has_right_loss and not truth.is_one_factor_off
         kind = "right" if truth.is_right else "wrong" if is_visible else "wrong loss or scale"
-        for mode, report, must_see in (("plain", plain, is_visible), ("against", compared, not truth.is_right)):
+        for mode, report, must_see in (
+            ("plain", plain, is_visible),
+            ("against", compared, not truth.is_right),
+        ):
             tally[mode, kind, report.verdict] += 1
             assert all(finding.rule != "exception" for finding in report.findings), (recipe, str(report))
             if must_see and report.verdict == "ok":

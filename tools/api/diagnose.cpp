@@ -69,11 +69,13 @@ void examine(Exhibit& exhibit, const Files& files, hangs::Texts& texts) {
   Source source = read_source(exhibit.path);
   if (!hangs::looks_like_dump(source)) {
     const bool is_text = source.text.substr(0, 1024).find('\0') == std::string::npos;
-    if (exhibit.is_named || (is_text && source.text.find("NCCL") != std::string::npos)) exhibit.text = std::move(source);
+    if (exhibit.is_named || (is_text && source.text.find("NCCL") != std::string::npos))
+      exhibit.text = std::move(source);
   } else if (const std::optional<Id> rank = hangs::rank_in_name(exhibit.path)) {
     exhibit.dump = hangs::read_dump(std::move(source), *rank, texts);
   } else if (exhibit.is_named) {
-    throw InvalidInput("a dump has its rank only in its file's name, and this has none; name it as in rank_3", source.file);
+    throw InvalidInput("a dump has its rank only in its file's name, and this has none; name it as in rank_3",
+                       source.file);
   }
 }
 
@@ -105,7 +107,8 @@ bool is_job_file(Source& source, bool has_watchdog) {
 }
 
 /// Lines the observation up with the job's program, which lives in the result.
-CheckResult line_up_with(Exhibit& job, Source source, hangs::Observation& observation, Files& files, std::vector<Finding>& warnings) {
+CheckResult line_up_with(Exhibit& job, Source source, hangs::Observation& observation, Files& files,
+                         std::vector<Finding>& warnings) {
   InputRequest request{.file = job.path};
   if (source.format == Format::script) request.job.gpus = count(observation.ranks);
   const auto input = std::make_shared<const Input>(load(request, std::move(source), files));
@@ -121,7 +124,9 @@ CheckResult line_up_with(Exhibit& job, Source source, hangs::Observation& observ
                                "the sends and receives fit no place in its schedule, or fit several"));
   }
   if (!result.report.analysis->timeline.complete) {
-    warnings.push_back({Rule::deadlock, Severity::warning, fmt::format("the schedule of {} hangs by itself; `pipevet check` shows where", name)});
+    warnings.push_back(
+        {Rule::deadlock, Severity::warning,
+         fmt::format("the schedule of {} hangs by itself; `pipevet check` shows where", name)});
   }
   return result;
 }
@@ -150,17 +155,22 @@ DiagnoseResult diagnose(const std::vector<std::string>& paths, Files& files) {
     }
   }
   if (dumps.empty() && log.empty()) {
-    throw InvalidInput("there is no dump of PyTorch's flight recorder here, and no line of its NCCL watchdog", paths.size() == 1 ? display_name(paths.front()) : "");
+    throw InvalidInput("there is no dump of PyTorch's flight recorder here, and no line of its NCCL watchdog",
+                       paths.size() == 1 ? display_name(paths.front()) : "");
   }
-  if (jobs.size() > 1) throw InvalidInput(fmt::format("{} and {} both describe a job; give one", jobs[0]->path, jobs[1]->path));
+  if (jobs.size() > 1)
+    throw InvalidInput(fmt::format("{} and {} both describe a job; give one", jobs[0]->path, jobs[1]->path));
 
   std::vector<Finding> warnings;
   if (!others.empty()) {
-    warnings.push_back(ignored(others.front() + (others.size() > 1 ? fmt::format(", like {},", plural(others.size() - 1, "more file")) : ""),
-                               "it is no rank's dump and has no line of a watchdog"));
+    warnings.push_back(ignored(
+        others.front() +
+            (others.size() > 1 ? fmt::format(", like {},", plural(others.size() - 1, "more file")) : ""),
+        "it is no rank's dump and has no line of a watchdog"));
   }
   result.dumps = count(dumps);
-  hangs::Observation observation = dumps.empty() ? log.observation() : hangs::join_dumps(std::move(dumps), texts);
+  hangs::Observation observation =
+      dumps.empty() ? log.observation() : hangs::join_dumps(std::move(dumps), texts);
   log.add_to(observation);
   result.ranks = count(observation.ranks);
   std::optional<CheckResult> job;
@@ -168,7 +178,8 @@ DiagnoseResult diagnose(const std::vector<std::string>& paths, Files& files) {
     if (result.dumps > 0) {
       job = line_up_with(*exhibit, std::move(exhibit->text).value_or(Source()), observation, files, warnings);
     } else {
-      warnings.push_back(ignored("the job in " + display_name(exhibit->path), "only dumps can be lined up with it"));
+      warnings.push_back(
+          ignored("the job in " + display_name(exhibit->path), "only dumps can be lined up with it"));
     }
   }
   result.explanation = hangs::explain_hang(std::move(observation));

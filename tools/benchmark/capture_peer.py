@@ -54,7 +54,9 @@ def _run(*words: str) -> Usage:
 def imports(processes: int) -> Usage:
     """The time of all the processes, which run in turn, and the memory of one."""
     statements = ast.parse(SCRIPT.read_text()).body
-    code = "\n".join(ast.unparse(each) for each in statements if isinstance(each, ast.Import | ast.ImportFrom))
+    code = "\n".join(
+        ast.unparse(each) for each in statements if isinstance(each, ast.Import | ast.ImportFrom)
+    )
     _run("-c", code)  # Compiles the modules.
     runs = [_run("-c", code) for _ in range(processes)]
     return Usage(sum(run.seconds for run in runs), max(run.gib for run in runs))

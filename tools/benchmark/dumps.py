@@ -7,7 +7,11 @@ from typing import Any
 ENTRIES = 2000
 TP = 8
 STACK = [
-    {"name": f"call_{depth}", "filename": f"/site-packages/{'torch' if depth < 3 else 'model'}/{depth}.py", "line": 9}
+    {
+        "name": f"call_{depth}",
+        "filename": f"/site-packages/{'torch' if depth < 3 else 'model'}/{depth}.py",
+        "line": 9,
+    }
     for depth in range(20)
 ]
 
@@ -40,7 +44,9 @@ def _dump(world: int, first: int, has_stopped: bool) -> bytes:
         str(group): {"last_enqueued_collective": issued[group], "last_completed_collective": completed[group]}
         for group in (0, 1)
     }
-    return pickle.dumps({"version": "2.10", "pg_config": config, "pg_status": status, "entries": entries}, protocol=2)
+    return pickle.dumps(
+        {"version": "2.10", "pg_config": config, "pg_status": status, "entries": entries}, protocol=2
+    )
 
 
 def write(folder: Path, world: int) -> None:

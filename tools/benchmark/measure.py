@@ -236,11 +236,15 @@ def diagnosing() -> Iterator[Row]:
         whole = run_once([*analyzer, few, "--prefix", "rank_"])
     seconds, memory = whole.seconds - start.seconds, whole.peak_bytes - start.peak_bytes
     times = f"{ours.seconds * 1000:.0f} ms against {seconds:.1f} s"
-    yield Row("diagnosing 256 ranks: times faster than fr_trace", times, seconds / ours.seconds, 50, at_least=True)
+    yield Row(
+        "diagnosing 256 ranks: times faster than fr_trace", times, seconds / ours.seconds, 50, at_least=True
+    )
     sizes = f"{ours.peak_bytes / MIB:.0f} MiB against {memory / MIB:.0f} MiB"
     yield Row("that memory over fr_trace's", sizes, ours.peak_bytes / memory, 0.2, at_least=False)
     times = f"{large.seconds:.1f} s against {ours.seconds * 1000:.0f} ms"
-    yield Row("diagnosing 4,096 ranks: time over 256", times, large.seconds / ours.seconds, 20, at_least=False)
+    yield Row(
+        "diagnosing 4,096 ranks: time over 256", times, large.seconds / ours.seconds, 20, at_least=False
+    )
     yield Row("its GiB", f"{large.peak_bytes / MIB:.0f} MiB", large.peak_bytes / 2**30, 1, at_least=False)
 
 

@@ -204,7 +204,8 @@ std::string json_of(const app::DiagnoseResult& result) {
   json["culprits"] = explanation.culprits;
   json["guessed"] = explanation.is_guess;
   Json& waits = json["waits"] = Json::array();
-  for (const auto& [rank, on, call] : explanation.waits) waits.push_back({{"rank", rank}, {"on", on}, {"call", call}});
+  for (const auto& [rank, on, call] : explanation.waits)
+    waits.push_back({{"rank", rank}, {"on", on}, {"call", call}});
   return dump(json);
 }
 

@@ -208,7 +208,9 @@ std::string text_of(const app::DiagnoseResult& result, const Screen& screen) {
   if (result.dumps > 0) sources.push_back(plural(result.dumps, "dump"));
   if (result.logs > 0) sources.push_back(plural(result.logs, "log"));
   return findings_text(findings, "", screen) +
-         (result.verdict() == Verdict::ok ? "No call is pending. A hang outside of all calls leaves no trace in a dump.\n" : "") +
+         (result.verdict() == Verdict::ok
+              ? "No call is pending. A hang outside of all calls leaves no trace in a dump.\n"
+              : "") +
          fmt::format("{} in {} of {}{}\n", tally(findings, screen), enumerate(sources, "and"),
                      result.dumps == 0 ? "at least " : "", plural(result.ranks, "rank"));
 }

@@ -8,7 +8,7 @@ namespace {
 
 /// The collectives that NCCL cannot tell apart, under any of PyTorch's names.
 struct Family {
-  std::string_view stem;     ///< What each of those names holds, without its underscores.
+  std::string_view stem;      ///< What each of those names holds, without its underscores.
   std::int64_t Call::* size;  ///< The size on which all members must agree, if any.
   bool needs_everyone;
 };
@@ -23,12 +23,14 @@ constexpr auto families = std::to_array<Family>({
     {"gather", &Call::in, false},
     {"scatter", &Call::out, false},
     {"reduce", &Call::in, false},
+    {"coalesced", &Call::in, false},
 });
 
 const Family* family_of(const Observation& observation, const Call& call) {
   std::string name = observation.texts[call.name];
   std::erase(name, '_');
-  const auto* found = std::ranges::find_if(families, [&](const Family& f) { return name.find(f.stem) != std::string::npos; });
+  const auto* found =
+      std::ranges::find_if(families, [&](const Family& f) { return name.find(f.stem) != std::string::npos; });
   return found == families.end() ? nullptr : found;
 }
 
@@ -39,7 +41,8 @@ std::optional<Disagreement> compare(const Observation& observation, const Rendez
   std::map<std::int64_t, Id> side_of;
   Disagreement found{what, {}};
   for (const Party& party : rendezvous.parties) {
-    const std::int64_t value = party.call == none ? unknown_size : value_of(observation.call(party.rank, party.call));
+    const std::int64_t value =
+        party.call == none ? unknown_size : value_of(observation.call(party.rank, party.call));
     if (value == unknown_size) continue;
     const auto [side, is_new] = side_of.try_emplace(value, count(found.sides));
     if (is_new) found.sides.emplace_back();
@@ -75,7 +78,9 @@ std::optional<Disagreement> disagreement(const Observation& observation, const R
     };
     if (auto found = compare(observation, rendezvous, "kind", kind); found || family == nullptr) return found;
   }
-  const auto dtype = [](const Call& call) { return call.dtype == 0 ? unknown_size : std::int64_t{call.dtype}; };
+  const auto dtype = [](const Call& call) {
+    return call.dtype == 0 ? unknown_size : std::int64_t{call.dtype};
+  };
   if (auto found = compare(observation, rendezvous, "dtype", dtype)) return found;
 
   if (std::int64_t Call::* const size = family == nullptr ? &Call::in : family->size) {

@@ -36,16 +36,19 @@ Causes causes_of(Evidence& evidence) {
 }
 
 /// Ends a cause's message with the number of its victims, and adds what the logs say of its culprits.
-Finding finding_of(const Evidence& evidence, const Victims& victims, const Cause& cause, const std::set<Id>& culprits) {
+Finding finding_of(const Evidence& evidence, const Victims& victims, const Cause& cause,
+                   const std::set<Id>& culprits) {
   Finding finding = cause.finding;
   if (cause.culprits.size() == 1) finding.rank = cause.culprits.front();
   const bool is_stop = finding.rule == Rule::rank_stopped;
   const auto is_victim = [&](const Victims::Step& step) {
     return !culprits.contains(step.rank) && !std::ranges::binary_search(cause.involved, step.rank);
   };
-  if (const auto number = static_cast<Id>(std::ranges::count_if(victims.of(cause.involved), is_victim)); number > 0) {
-    finding.message += fmt::format("; {} {} for {}", plural(number, is_stop ? "rank" : "more rank"),
-                                   number == 1 ? "waits" : "wait", cause.involved.size() == 1 ? "it" : "them");
+  if (const auto number = static_cast<Id>(std::ranges::count_if(victims.of(cause.involved), is_victim));
+      number > 0) {
+    finding.message +=
+        fmt::format("; {} {} for {}", plural(number, is_stop ? "rank" : "more rank"),
+                    number == 1 ? "waits" : "wait", cause.involved.size() == 1 ? "it" : "them");
   }
   for (const Id rank : std::views::take(cause.culprits, is_stop || finding.rule == Rule::hang ? 2 : 0)) {
     for (const std::string& symptom : evidence.observation.ranks[rank].symptoms) {
@@ -79,12 +82,15 @@ Explanation explain_hang(Observation observation) {
 
   const Victims victims(evidence);
   for (const std::size_t i : ids(count(causes))) {
-    explanation.findings.add(i < most_told ? finding_of(evidence, victims, causes[i], culprits) : causes[i].finding);
+    explanation.findings.add(i < most_told ? finding_of(evidence, victims, causes[i], culprits)
+                                           : causes[i].finding);
   }
   const bool is_cycle = !causes.empty() && causes.front().finding.rule == Rule::deadlock;
-  for (const auto& [rank, on, front] : victims.of(is_cycle || culprits.empty() ? explanation.involved : explanation.culprits)) {
+  for (const auto& [rank, on, front] :
+       victims.of(is_cycle || culprits.empty() ? explanation.involved : explanation.culprits)) {
     if (!is_cycle && culprits.contains(rank)) continue;
-    explanation.waits.push_back({rank, on, words::launch(observation, rank, evidence.fronts[front].calls.front())});
+    explanation.waits.push_back(
+        {rank, on, words::launch(observation, rank, evidence.fronts[front].calls.front())});
   }
   add_doubts(evidence, !causes.empty(), explanation.findings);
   return explanation;

@@ -18,8 +18,8 @@ struct Explanation {
   std::vector<Id> culprits{};  ///< The ranks at fault, rising.
   bool is_guess = false;       ///< Whether any of them is only the most likely.
   std::vector<Id> involved{};  ///< The ranks that the causes name, at which all waits end.
-  /// One for each rank that is stuck and no culprit, the nearest to a cause first. The ranks of a cycle have one
-  /// whether they are culprits or not.
+  /// One for each rank that is stuck and no culprit, the nearest to a cause first. The ranks of a cycle have
+  /// one whether they are culprits or not.
   std::vector<Wait> waits{};
 };
 

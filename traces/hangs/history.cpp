@@ -58,16 +58,20 @@ std::optional<Departure> departure_at(const Tokens& tokens, const Repeat& repeat
   const auto usual = [&](Id i) { return tokens[at - repeat.period + (i % repeat.period)]; };
   const auto try_change = [&](Id made, Id expected) -> std::optional<Departure> {
     if (made > left || expected > repeat.period) return std::nullopt;
-    const bool is_reordered = made == expected && std::ranges::is_permutation(ids(made) | std::views::transform(actual), ids(made) | std::views::transform(usual));
+    const bool is_reordered =
+        made == expected && std::ranges::is_permutation(ids(made) | std::views::transform(actual),
+                                                        ids(made) | std::views::transform(usual));
     // Anything at all could be called a change if no calls after it had to fit.
     if (left - made + (is_reordered ? 4 : 1) < std::max(made, expected)) return std::nullopt;
-    if (!std::ranges::all_of(ids(left - made), [&](Id i) { return actual(made + i) == usual(expected + i); })) {
+    if (!std::ranges::all_of(ids(left - made),
+                             [&](Id i) { return actual(made + i) == usual(expected + i); })) {
       return std::nullopt;
     }
     Departure::Change change = is_reordered ? Departure::reordered : Departure::replaced;
     if (made == 0 || expected == 0) change = made == 0 ? Departure::left_out : Departure::added;
     const Id here = first + at;
-    return Departure{change, ids(here, here + made), ids(here - repeat.period, here - repeat.period + expected)};
+    return Departure{change, ids(here, here + made),
+                     ids(here - repeat.period, here - repeat.period + expected)};
   };
   for (const Id size : ids(1, std::clamp<Id>(repeat.period / 4, 4, most_changed) + 1)) {
     for (const auto& [made, expected] : {std::pair(0U, size), {size, size}, {size, 0U}}) {
@@ -94,8 +98,10 @@ History history_of(const Window& window) {
     if (!history.departure) continue;
     const Ids made = history.departure->made;
     // An added call that has ended found partners, as one that is made only between steps does.
-    const bool was_met = history.departure->change == Departure::added && !window.calls[made.front()].is_pending();
-    history.departure->is_doubtful = window.coverage != Coverage::whole && (was_met || *made.end() + 2 > window.calls.size());
+    const bool was_met =
+        history.departure->change == Departure::added && !window.calls[made.front()].is_pending();
+    const bool may_be_loop = window.coverage != Coverage::whole || repeat.period < 4;
+    history.departure->is_doubtful = may_be_loop && (was_met || *made.end() + 2 > window.calls.size());
     return history;
   }
   return {};

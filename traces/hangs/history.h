@@ -14,7 +14,7 @@ struct Departure {
   Ids made;      ///< The calls that it made here, which may be none.
   Ids expected;  ///< The calls that it made in their place one step earlier, which may be none.
   /// Whether this may be only the end of a loop within a step. A ring that has wrapped may hold less than one
-  /// step, and then only a return to the earlier calls shows a slip.
+  /// step, and a very short period is a microbatch's. Then only a return to the earlier calls shows a slip.
   bool is_doubtful = false;
 };
 

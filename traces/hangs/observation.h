@@ -68,11 +68,11 @@ enum class Coverage : std::uint8_t {
 /// What is known of one rank.
 struct Window {
   Coverage coverage = Coverage::nothing;
-  std::vector<Call> calls{};    ///< In the order of issue.
+  std::vector<Call> calls{};       ///< In the order of issue.
   std::map<Id, Id> collectives{};  ///< For each group, how many collectives the rank is known to have issued.
-  bool is_drained = false;      ///< Whether the watchdog saw the last launch of every group end.
-  bool is_overrun = false;      ///< Whether more calls were pending than its ring holds, so the oldest are lost.
-  bool is_moving = false;       ///< Whether a call ended so lately that the watchdog has yet to see it.
+  bool is_drained = false;         ///< Whether the watchdog saw the last launch of every group end.
+  bool is_overrun = false;  ///< Whether more calls were pending than its ring holds, so the oldest are lost.
+  bool is_moving = false;   ///< Whether a call ended so lately that the watchdog has yet to see it.
   std::vector<std::string> symptoms{};  ///< What a log says of the process, a sentence each.
 
   /// Whether all of the rank's pending calls are known.

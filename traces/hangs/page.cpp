@@ -44,7 +44,8 @@ class WaitFigure {
   void write(Output& out) const {
     if (heights_.empty()) return;
     const Id rows = std::min(std::ranges::max(heights_), most_rows + 1);
-    out.print(R"(<figure><svg role="img" aria-label="Who waits for whom" width="{}" height="{}">)", x_of(count(heights_)), y_of(rows));
+    out.print(R"(<figure><svg role="img" aria-label="Who waits for whom" width="{}" height="{}">)",
+              x_of(count(heights_)), y_of(rows));
     out.write(R"(<marker id="head" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" )"
               R"(orient="auto"><path d="M0 0 8 4 0 8z" fill="GrayText"/></marker>)");
     std::set<std::tuple<Id, Id, Id, Id>> drawn;
@@ -57,10 +58,13 @@ class WaitFigure {
       if (cell.row < most_rows) write_box(cell, fmt::format("rank {}", rank), class_of(rank), out);
     }
     for (const Id column : ids(count(heights_))) {
-      if (heights_[column] > most_rows) write_box({column, most_rows}, fmt::format("{} more", heights_[column] - most_rows), "", out);
+      if (heights_[column] > most_rows)
+        write_box({column, most_rows}, fmt::format("{} more", heights_[column] - most_rows), "", out);
     }
-    out.write("</svg><figcaption>Each arrow points at the rank that is waited for. Culprits are filled, and the other "
-              "ranks of the cause are outlined.</figcaption></figure>\n");
+    out.write(
+        "</svg><figcaption>Each arrow points at the rank that is waited for. Culprits are filled, and the "
+        "other "
+        "ranks of the cause are outlined.</figcaption></figure>\n");
   }
 
  private:
@@ -88,8 +92,10 @@ class WaitFigure {
   }
 
   static void write_box(Cell cell, const std::string& label, std::string_view style, Output& out) {
-    out.print(R"(<g class="{}"><rect x="{}" y="{}" width="{}" height="28" rx="6"/><text x="{}" y="{}">{}</text></g>)", style,
-              x_of(cell.column), y_of(cell.row), box_width, x_of(cell.column) + (box_width / 2), y_of(cell.row) + 19, label);
+    out.print(
+        R"(<g class="{}"><rect x="{}" y="{}" width="{}" height="28" rx="6"/><text x="{}" y="{}">{}</text></g>)",
+        style, x_of(cell.column), y_of(cell.row), box_width, x_of(cell.column) + (box_width / 2),
+        y_of(cell.row) + 19, label);
   }
 
   /// Within a column, an arrow bends to the left on its way down and to the right on its way up.
@@ -98,9 +104,10 @@ class WaitFigure {
     const bool goes_up = from.column == to.column && !goes_down;
     const Id tail = x_of(from.column) + (goes_up ? box_width : 0);
     const Id head = x_of(to.column) + (goes_down ? 0 : box_width);
-    out.print(R"(<path class="wait" d="M{0} {1} C{2} {1} {3} {5} {4} {5}"><title>rank {6} waits in {7}</title></path>)", tail,
-              y_of(from.row) + 14, goes_up ? tail + 40 : tail - 40, goes_down ? head - 40 : head + 40, head, y_of(to.row) + 14, wait.rank,
-              xml_text(wait.call));
+    out.print(
+        R"(<path class="wait" d="M{0} {1} C{2} {1} {3} {5} {4} {5}"><title>rank {6} waits in {7}</title></path>)",
+        tail, y_of(from.row) + 14, goes_up ? tail + 40 : tail - 40, goes_down ? head - 40 : head + 40, head,
+        y_of(to.row) + 14, wait.rank, xml_text(wait.call));
   }
 
   const Explanation& explanation_;
@@ -112,9 +119,11 @@ class WaitFigure {
 
 void write_page(const Explanation& explanation, const std::string& command, Output& out) {
   out.write(page_head);
-  out.print("<h1>Verdict: {}</h1>\n<p><code>{}</code></p>\n", name(explanation.findings.verdict()), xml_text(command));
+  out.print("<h1>Verdict: {}</h1>\n<p><code>{}</code></p>\n", name(explanation.findings.verdict()),
+            xml_text(command));
   for (const Finding& finding : explanation.findings.listed()) {
-    out.print("<h2><span class=\"{0}\">{0}[{1}]:</span> {2}</h2>\n<ul>\n", name(finding.severity), name(finding.rule), xml_text(finding.message));
+    out.print("<h2><span class=\"{0}\">{0}[{1}]:</span> {2}</h2>\n<ul>\n", name(finding.severity),
+              name(finding.rule), xml_text(finding.message));
     for (const std::string& line : finding.details) out.print("<li>{}\n", xml_text(line));
     if (!finding.hint.empty()) out.print("<li>hint: {}\n", xml_text(finding.hint));
     out.write("</ul>\n");
@@ -122,7 +131,8 @@ void write_page(const Explanation& explanation, const std::string& command, Outp
   WaitFigure(explanation).write(out);
   if (explanation.waits.empty()) return;
   out.write("<table>\n<tr><th>rank<th>waits for<th>in\n");
-  for (const Wait& wait : explanation.waits) out.print("<tr><td>{}<td>{}<td>{}\n", wait.rank, wait.on, xml_text(wait.call));
+  for (const Wait& wait : explanation.waits)
+    out.print("<tr><td>{}<td>{}<td>{}\n", wait.rank, wait.on, xml_text(wait.call));
   out.write("</table>\n");
 }
 

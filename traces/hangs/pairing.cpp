@@ -12,13 +12,15 @@ std::int64_t position_in(const std::vector<Id>& lane, Id call) {
 }
 
 bool cannot_end(const Observation& observation, const Rendezvous& rendezvous) {
-  return rendezvous.is_exact && (std::ranges::count(rendezvous.parties, Party::absent, &Party::standing) > 0 ||
-                                 (!rendezvous.is_transfer && disagreement(observation, rendezvous)));
+  return rendezvous.is_exact &&
+         (std::ranges::count(rendezvous.parties, Party::absent, &Party::standing) > 0 ||
+          (!rendezvous.is_transfer && disagreement(observation, rendezvous)));
 }
 
 }  // namespace
 
-Pairing::Pairing(const Observation& observation) : observation_(observation), lanes_(observation.ranks.size()) {
+Pairing::Pairing(const Observation& observation)
+    : observation_(observation), lanes_(observation.ranks.size()) {
   for (const Id rank : ids(count(observation.ranks))) {
     for (const Id call : ids(count(observation.ranks[rank].calls))) {
       lanes_[rank][lane_of(observation.call(rank, call))].push_back(call);
@@ -27,7 +29,8 @@ Pairing::Pairing(const Observation& observation) : observation_(observation), la
 }
 
 Pairing::Lane Pairing::lane_of(const Call& call) const {
-  return {call.group, call.peer, call.kind, observation_.queues == Queues::by_pair && call.is_message() && !call.batched};
+  return {call.group, call.peer, call.kind,
+          observation_.queues == Queues::by_pair && call.is_message() && !call.batched};
 }
 
 const std::vector<Id>& Pairing::calls_in(Id rank, const Lane& lane) const {
@@ -52,13 +55,15 @@ Party Pairing::member(Id rank, const Call& call) const {
   const Party missing{rank, window.is_current() || window.is_drained ? Party::absent : Party::unknown};
   if (observation_.groups[call.group].counts_messages) {
     const std::vector<Id>& calls = calls_in(rank, lane_of(call));
-    const auto oldest = std::ranges::find_if(calls, [&](Id other) { return window.calls[other].is_pending(); });
+    const auto oldest =
+        std::ranges::find_if(calls, [&](Id other) { return window.calls[other].is_pending(); });
     return oldest == calls.end() ? missing : party(rank, *oldest);
   }
   if (const Id found = collective(rank, call.group, call.sequence); found != none) return party(rank, found);
   const auto issued = window.collectives.find(call.group);
   if (issued == window.collectives.end() || issued->second < call.sequence) return missing;
-  const bool may_be_lost = window.is_overrun || (window.coverage == Coverage::cut_short && !window.is_drained);
+  const bool may_be_lost =
+      window.is_overrun || (window.coverage == Coverage::cut_short && !window.is_drained);
   return {rank, may_be_lost ? Party::unknown : Party::past};
 }
 
@@ -89,8 +94,10 @@ Rendezvous Pairing::transfer(Id rank, Id call) const {
   const std::vector<Id>& ours = calls_in(rank, lane_of(own));
   const std::vector<Id>& theirs = calls_in(own.peer, lane_of(mirrored));
 
-  const auto [shift, is_new] = shifts_.try_emplace(is_send ? std::pair(rank, lane_of(own)) : std::pair(own.peer, lane_of(mirrored)));
-  if (is_new) shift->second = is_send ? shift_of(rank, ours, own.peer, theirs) : shift_of(own.peer, theirs, rank, ours);
+  const auto [shift, is_new] =
+      shifts_.try_emplace(is_send ? std::pair(rank, lane_of(own)) : std::pair(own.peer, lane_of(mirrored)));
+  if (is_new)
+    shift->second = is_send ? shift_of(rank, ours, own.peer, theirs) : shift_of(own.peer, theirs, rank, ours);
   rendezvous.is_exact = shift->second.is_exact;
   const std::int64_t position = position_in(ours, call) + (is_send ? shift->second.by : -shift->second.by);
   if (position < 0) {
@@ -100,7 +107,8 @@ Rendezvous Pairing::transfer(Id rank, Id call) const {
   } else {
     // A receive from any source might take this send.
     mirrored.peer = none;
-    const bool is_known = (peer.is_current() || peer.is_drained) && calls_in(own.peer, lane_of(mirrored)).empty();
+    const bool is_known =
+        (peer.is_current() || peer.is_drained) && calls_in(own.peer, lane_of(mirrored)).empty();
     rendezvous.parties.push_back({own.peer, is_known ? Party::absent : Party::unknown});
   }
   return rendezvous;
@@ -108,10 +116,12 @@ Rendezvous Pairing::transfer(Id rank, Id call) const {
 
 Pairing::Shift Pairing::shift_of(Id sender, const std::vector<Id>& sends, Id receiver,
                                  const std::vector<Id>& receives) const {
-  const Coverage coverage = std::min(observation_.ranks[sender].coverage, observation_.ranks[receiver].coverage);
+  const Coverage coverage =
+      std::min(observation_.ranks[sender].coverage, observation_.ranks[receiver].coverage);
   if (coverage == Coverage::whole) return {};
   const auto ended = [&](Id rank, const std::vector<Id>& lane) {
-    return std::ranges::find_if(lane, [&](Id call) { return observation_.call(rank, call).is_pending(); }) - lane.begin();
+    return std::ranges::find_if(lane, [&](Id call) { return observation_.call(rank, call).is_pending(); }) -
+           lane.begin();
   };
   const std::int64_t sent = ended(sender, sends);
   const std::int64_t received = ended(receiver, receives);

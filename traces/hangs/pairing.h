@@ -10,9 +10,9 @@ namespace pipevet::hangs {
 /// One rank's part in a collective or a transfer.
 struct Party {
   enum Standing : std::uint8_t {
-    past,     ///< It has made its call, and the call is not pending.
+    past,  ///< It has made its call, and the call is not pending.
     pending,
-    absent,   ///< It has not made its call.
+    absent,  ///< It has not made its call.
     unknown,
   };
 
@@ -65,8 +65,8 @@ class Pairing {
 };
 
 /// Decides the state of each untracked call that can be decided. One whose partner is absent or differs from
-/// it cannot have ended. Any other collective has ended, since only gloo leaves those untracked, and it retires
-/// them when they end.
+/// it cannot have ended. Any other collective has ended, since only gloo leaves those untracked, and it
+/// retires them when they end.
 void settle_untracked(Observation& observation);
 
 }  // namespace pipevet::hangs

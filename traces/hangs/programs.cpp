@@ -20,7 +20,9 @@ std::string pass_words(const Pass& pass) { return pass_words(pass.stage, pass.mb
 
 std::string message_words(const Analysis& analysis, Id row) {
   const std::optional<Action> cell = describe::cell_of(analysis, row);
-  return cell ? pass_words(cell->stage, cell->mb, cell->kind == Action::SEND_F || cell->kind == Action::RECV_F) : "";
+  return cell
+             ? pass_words(cell->stage, cell->mb, cell->kind == Action::SEND_F || cell->kind == Action::RECV_F)
+             : "";
 }
 
 /// A send or a receive between pipeline ranks, in a program or in a window.
@@ -43,13 +45,15 @@ class Alignment {
       for (const Id row : program.launches[launch].messages()) {
         const Message& message = program.messages[row];
         if (message.peer / program.width != own) {
-          planned_.push_back({message.send, message.peer / program.width, row, program.launches[launch].step});
+          planned_.push_back(
+              {message.send, message.peer / program.width, row, program.launches[launch].step});
         }
       }
     }
     for (const Id index : ids(count(window.calls))) {
       const Call& call = window.calls[index];
-      if (call.peer != none && call.peer / width != own) seen_.push_back({call.kind == Kind::send, call.peer / width, index});
+      if (call.peer != none && call.peer / width != own)
+        seen_.push_back({call.kind == Kind::send, call.peer / width, index});
     }
     if (!planned_.empty() && !seen_.empty()) align(window);
   }
@@ -67,7 +71,8 @@ class Alignment {
     if (position == 0) return {};
     std::vector<std::string> passes;
     for (const Id step : ids(planned_[position - 1].step, planned_[position].step)) {
-      for (const Id pass : analysis_.program.passes_of(step)) passes.push_back(pass_words(analysis_.program.passes[pass]));
+      for (const Id pass : analysis_.program.passes_of(step))
+        passes.push_back(pass_words(analysis_.program.passes[pass]));
     }
     return passes.size() <= 2 ? enumerate(passes, "or") : "";
   }
@@ -76,7 +81,8 @@ class Alignment {
   /// Tries each place in the step for the oldest pending message, and takes the one around which the most
   /// messages fit. A steady state fits in many places, so it must be the only such place.
   void align(const Window& window) {
-    const auto oldest = std::ranges::find_if(seen_, [&](const Hop& hop) { return window.calls[hop.row].is_pending(); });
+    const auto oldest =
+        std::ranges::find_if(seen_, [&](const Hop& hop) { return window.calls[hop.row].is_pending(); });
     const Id anchor = std::min(static_cast<Id>(oldest - seen_.begin()), count(seen_) - 1);
     const Id period = count(planned_);
     std::size_t most = 0;
@@ -89,7 +95,8 @@ class Alignment {
       while (end < seen_.size() && fits(end)) ++end;
       // Before its first step, a job may exchange messages that are no part of any.
       const bool has_whole_past = begin == 0 || anchor - begin == period;
-      const bool is_first_step = anchor - begin >= (anchor + shift) % period && end == seen_.size() && end - begin > begin;
+      const bool is_first_step =
+          anchor - begin >= (anchor + shift) % period && end == seen_.size() && end - begin > begin;
       if ((!has_whole_past && !is_first_step) || end - begin < most) continue;
       fitted_ = end - begin > most ? ids(begin, end) : ids(0);
       most = end - begin;
@@ -119,7 +126,8 @@ Observation observe_run(const Analysis& analysis, std::span<const std::vector<Sp
                           .timed_out = true};
   for (const Communicator& comm : program.comms) {
     Group& group = observation.groups.emplace_back(Group{comm.name, comm.name, comm.members});
-    if (group.members.empty()) std::ranges::copy(ids(count(program.ranks)), std::back_inserter(group.members));
+    if (group.members.empty())
+      std::ranges::copy(ids(count(program.ranks)), std::back_inserter(group.members));
   }
   Texts texts;
   // For each rank and call, its step, and its row of Program::messages or `none`.
@@ -167,7 +175,8 @@ std::vector<Id> line_up(const Analysis& analysis, Observation& observation) {
   const Id world = count(observation.ranks);
   const Id pipeline_ranks = count(analysis.program.ranks) / analysis.program.width;
   if (world % pipeline_ranks != 0) {
-    throw InvalidInput(fmt::format("this job has {}, which do not divide the {} of the dumps", plural(pipeline_ranks, "pipeline rank"), plural(world, "rank")));
+    throw InvalidInput(fmt::format("this job has {}, which do not divide the {} of the dumps",
+                                   plural(pipeline_ranks, "pipeline rank"), plural(world, "rank")));
   }
   const auto alignments = std::make_shared<std::vector<Alignment>>();
   std::vector<Id> failed;

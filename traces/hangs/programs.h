@@ -8,8 +8,8 @@
 /// What a job's program adds to an observation. The analysis must outlive the observation.
 namespace pipevet::hangs {
 
-/// The observation of a run of a program that is not folded. `spans` has the times of each rank's steps, and is
-/// empty for a rank that did not report.
+/// The observation of a run of a program that is not folded. `spans` has the times of each rank's steps, and
+/// is empty for a rank that did not report.
 Observation observe_run(const Analysis& analysis, std::span<const std::vector<Span>> spans);
 
 /// Lines each rank's sends and receives up with those of its pipeline rank in the program, so that calls are

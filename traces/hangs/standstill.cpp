@@ -5,7 +5,8 @@
 
 namespace pipevet::hangs {
 
-Standstill::Standstill(const Observation& of_observation) : observation(of_observation), pairing(of_observation) {
+Standstill::Standstill(const Observation& of_observation)
+    : observation(of_observation), pairing(of_observation) {
   for (const Id rank : ids(count(observation.ranks))) find_fronts(rank);
   std::map<std::pair<Id, Id>, Id> collectives;  // By group and number.
   for (Front& front : fronts) {
@@ -13,7 +14,8 @@ Standstill::Standstill(const Observation& of_observation) : observation(of_obser
       const Call& call = observation.call(front.rank, index);
       const Id number = observation.groups[call.group].counts_messages ? 0 : call.sequence;
       const Id next = count(rendezvous);
-      const Id row = call.is_message() ? next : collectives.try_emplace({call.group, number}, next).first->second;
+      const Id row =
+          call.is_message() ? next : collectives.try_emplace({call.group, number}, next).first->second;
       if (row == next) rendezvous.push_back(pairing.of(front.rank, index));
       front.rendezvous.push_back(row);
     }
@@ -56,7 +58,8 @@ std::vector<Hold> Standstill::holds(const Party& party) const {
         return earlier.peer == call->peer && earlier.kind == call->kind;
       };
       const bool is_connecting = call->state == State::issuing && calls.size() > 1;
-      if (is_connecting || std::ranges::any_of(ids(calls.front(), party.call), is_alike)) found.push_back({row, Hold::round});
+      if (is_connecting || std::ranges::any_of(ids(calls.front(), party.call), is_alike))
+        found.push_back({row, Hold::round});
     } else if (call != nullptr && queue_of(first_call(fronts[row])) == queue_of(*call)) {
       found.push_back({row, Hold::queue});
     } else if (call == nullptr || call->state != State::started) {

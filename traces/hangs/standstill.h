@@ -8,12 +8,14 @@ namespace pipevet::hangs {
 struct Front {
   Id rank;
   Ids calls;
-  std::vector<Id> rendezvous{};  ///< Rows of Standstill::rendezvous: one for a collective, or one for each message.
+  std::vector<Id>
+      rendezvous{};  ///< Rows of Standstill::rendezvous: one for a collective, or one for each message.
 };
 
 /// A reason for which a rank may not have got to its part in a rendezvous.
 struct Hold {
-  /// From the surest to the least sure. A dump shows no streams and no waits, so only the first two are facts.
+  /// From the surest to the least sure. A dump shows no streams and no waits, so only the first two are
+  /// facts.
   enum Reason : std::uint8_t {
     queue,      ///< The call is queued behind the front.
     round,      ///< The call is in a later round of the front's own batch, or that batch is still connecting.
@@ -33,7 +35,9 @@ class Standstill {
 
   /// The rows of `fronts` that are on one rank, the oldest first.
   Ids fronts_of(Id rank) const { return ids(first_front_[rank], first_front_[rank + 1]); }
-  const Call& first_call(const Front& front) const { return observation.call(front.rank, front.calls.front()); }
+  const Call& first_call(const Front& front) const {
+    return observation.call(front.rank, front.calls.front());
+  }
 
   /// The fronts of its own rank that may keep a party from its call. A party that is past has none.
   std::vector<Hold> holds(const Party& party) const;

@@ -3,7 +3,9 @@
 namespace pipevet::hangs {
 
 Victims::Victims(const Standstill& standstill)
-    : standstill_(standstill), parts_(standstill.observation.ranks.size()), waiters_(standstill.rendezvous.size()) {
+    : standstill_(standstill),
+      parts_(standstill.observation.ranks.size()),
+      waiters_(standstill.rendezvous.size()) {
   for (const Id row : ids(count(standstill.rendezvous))) {
     for (const Party& party : standstill.rendezvous[row].parties) {
       if (party.standing == Party::past) continue;

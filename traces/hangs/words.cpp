@@ -35,9 +35,9 @@ std::string unnumbered(const Observation& observation, Id rank, Ids calls, bool 
   const auto word = [&](Id index) {
     const Call& call = observation.call(rank, index);
     const std::string sizes = with_tensors ? tensors(observation, call) : "";
-    return fmt::format("the {}{}{}{} on {}{}", with_tensors && call.batched ? "batched " : "", observation.texts[call.name],
-                       sizes.empty() ? "" : " of " + sizes, peer_of(call), group(observation, call.group),
-                       in_brackets({observation.texts[call.site]}));
+    return fmt::format("the {}{}{}{} on {}{}", with_tensors && call.batched ? "batched " : "",
+                       observation.texts[call.name], sizes.empty() ? "" : " of " + sizes, peer_of(call),
+                       group(observation, call.group), in_brackets({observation.texts[call.site]}));
   };
   return enumerate(first_few(calls, 3, word), "and");
 }
@@ -45,7 +45,8 @@ std::string unnumbered(const Observation& observation, Id rank, Ids calls, bool 
 }  // namespace
 
 std::string ranks(const std::vector<Id>& numbers) {
-  const auto parts = first_few(numbers, numbers.size() > 8 ? 6 : 8, [](Id rank) { return std::to_string(rank); });
+  const auto parts =
+      first_few(numbers, numbers.size() > 8 ? 6 : 8, [](Id rank) { return std::to_string(rank); });
   return (numbers.size() == 1 ? "rank " : "ranks ") + enumerate(parts, "and");
 }
 
@@ -57,12 +58,14 @@ std::string group(const Observation& observation, Id row) {
 
 std::string call(const Observation& observation, Id rank, Id index) {
   const Call& own = observation.call(rank, index);
-  return fmt::format("{} {} of {}{}", observation.texts[own.name], own.sequence, group(observation, own.group), peer_of(own));
+  return fmt::format("{} {} of {}{}", observation.texts[own.name], own.sequence,
+                     group(observation, own.group), peer_of(own));
 }
 
 std::string cite(const Observation& observation, Id rank, Id index) {
   return call(observation, rank, index) +
-         in_brackets({purpose_of(observation, rank, index), observation.texts[observation.call(rank, index).site]});
+         in_brackets(
+             {purpose_of(observation, rank, index), observation.texts[observation.call(rank, index).site]});
 }
 
 std::string launch(const Observation& observation, Id rank, Id index) {
@@ -80,8 +83,9 @@ std::string launch(const Observation& observation, Id rank, Id index) {
 std::string tensors(const Observation& observation, const Call& call) {
   const std::string& dtype = observation.texts[call.dtype];
   if (call.in == unknown_size) return dtype;
-  return fmt::format("{} {}{}", call.in, dtype.empty() ? "elements" : dtype,
-                     call.out == unknown_size || call.out == call.in ? "" : fmt::format(" into {}", call.out));
+  return fmt::format(
+      "{} {}{}", call.in, dtype.empty() ? "elements" : dtype,
+      call.out == unknown_size || call.out == call.in ? "" : fmt::format(" into {}", call.out));
 }
 
 std::string departure(const Observation& observation, Id rank, const History& history) {

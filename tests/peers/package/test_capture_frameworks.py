@@ -54,3 +54,30 @@ def test_deepspeeds_pipeline_with_zero(tmp_path):
     (tmp_path / "train.py").write_text(DEEPSPEED)
     answer = capture("--nproc", 4, tmp_path / "train.py")
     assert (answer["verdict"], answer["gradients"]["checked"]) == ("ok", 8), answer
+
+
+PER_EDGE = """
+import torch, torch.distributed as dist, torch.distributed.config
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
+dist.config.pipeline_per_edge_p2p = True
+dist.init_process_group("nccl")
+rank = dist.get_rank()
+torch.cuda.set_device(rank)
+torch.manual_seed(rank)
+layer = torch.nn.Linear(4, 4).cuda()
+schedule = Schedule1F1B(PipelineStage(layer, rank, 2, torch.device("cuda", rank)), 2, torch.nn.functional.mse_loss)
+optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+while True:
+    optimizer.zero_grad()
+    batch = torch.randn(4, 4, device="cuda")
+    schedule.step(target=batch) if rank else schedule.step(batch)
+    optimizer.step()
+"""
+
+
+def test_a_pipeline_with_a_group_for_each_edge(tmp_path):
+    if not hasattr(pytest.importorskip("torch.distributed.config"), "pipeline_per_edge_p2p"):
+        pytest.skip("this release has one group for a pipeline")
+    (tmp_path / "train.py").write_text(PER_EDGE)
+    answer = capture("--nproc", 2, tmp_path / "train.py")
+    assert (answer["verdict"], answer["gradients"]["checked"]) == ("ok", 4), answer

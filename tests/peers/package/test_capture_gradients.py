@@ -34,6 +34,14 @@ SOUND = {
         "backward(step); nn.utils.clip_grad_norm_(model.parameters(), 0.01); optimizer.step()",
         "model = DDP(model, device_ids=[rank])",
     ),
+    "a product with out_dtype": loop(
+        """
+        backward(step)
+        with torch.no_grad(): assert torch.mm(half, half, out_dtype=torch.float32).sum() == 8
+        average(); optimizer.step()
+        """,
+        "half = torch.ones(2, 2, dtype=torch.bfloat16).cuda()",
+    ),
     "a closure": loop("optimizer.step(lambda: backward(step))", "model = DDP(model)"),
     "dropout that is recomputed": loop(
         """
@@ -161,7 +169,11 @@ def test_a_loop_is_stopped_unless_it_is_followed_further(trained):
 
 
 def test_another_layout_clears_what_is_meant(trained):
-    answer = trained(UNDECIDED["a straight-through estimator"].replace("# here", "").replace("sum()", "mean()"), "--against", "1")
+    answer = trained(
+        UNDECIDED["a straight-through estimator"].replace("# here", "").replace("sum()", "mean()"),
+        "--against",
+        "1",
+    )
     assert (answer["verdict"], answer["gradients"]["compared"]) == ("ok", 6)
 
 

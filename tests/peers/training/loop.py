@@ -48,7 +48,9 @@ class Trainer:
 
     def average(self):
         group, named = self.mesh.group["dp"], self.parameters.items()
-        grads = [p.grad for name, p in named if not self.is_slip("a parameter is not averaged", name, "up.bias")]
+        grads = [
+            p.grad for name, p in named if not self.is_slip("a parameter is not averaged", name, "up.bias")
+        ]
         buckets = [torch.cat([grad.flatten() for grad in grads])] if self.recipe.flat_bucket else grads
         for bucket in buckets:
             dist.all_reduce(bucket, group=group)
@@ -85,7 +87,9 @@ class Trainer:
         """Returns the loss."""
         recipe, generator = self.recipe, torch.Generator().manual_seed(step)
         batch = torch.randint(VOCABULARY, (SEQUENCE + 1, BATCH), generator=generator)
-        own = batch.chunk(recipe.dp, 1)[self.mesh.index["dp"] * (self.slip != "every copy reads the same data")]
+        own = batch.chunk(recipe.dp, 1)[
+            self.mesh.index["dp"] * (self.slip != "every copy reads the same data")
+        ]
         last = recipe.microbatches - 1 - (self.slip == "averaged before the last microbatch")
         loss = 0
         for number, tokens in enumerate(own.chunk(recipe.microbatches, 1)):

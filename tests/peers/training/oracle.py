@@ -56,7 +56,9 @@ def truth_of(recipe):
             pairs.append((gradient.flatten(), right.flatten()))
 
     def are_all(factor):
-        return all((ours - factor * right).norm() <= TOLERANCE * factor * right.norm() for ours, right in pairs)
+        return all(
+            (ours - factor * right).norm() <= TOLERANCE * factor * right.norm() for ours, right in pairs
+        )
 
     loss = sum(loss for loss, *_ in ranks) / (recipe.dp * recipe.tp)
     factor = pairs[0][0].norm() / pairs[0][1].norm()

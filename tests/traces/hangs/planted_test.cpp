@@ -1,5 +1,5 @@
-// Random schedules on random meshes run two sound steps, and then one with a planted cause. The engine says where
-// each rank stops, the dumps are written as PyTorch would, and the cause must come back.
+// Random schedules on random meshes run two sound steps, and then one with a planted cause. The engine says
+// where each rank stops, the dumps are written as PyTorch would, and the cause must come back.
 
 #include <fmt/ranges.h>
 
@@ -16,7 +16,8 @@ using reference::Dice;
 enum class Plant : std::uint8_t { nothing, host, device, kernel, gone, left_out, swapped, kind, size, dtype };
 
 std::string random_job(Dice& dice) {
-  const std::string schedule = dice.pick({"1f1b", "interleaved", "interleaved overlap_p2p_comm=true", "combined", "torch-gpipe", "torch-interleaved", "zbv"});
+  const std::string schedule = dice.pick({"1f1b", "interleaved", "interleaved overlap_p2p_comm=true",
+                                          "combined", "torch-gpipe", "torch-interleaved", "zbv"});
   const std::size_t pp = dice.between(2, 4);
   const std::size_t microbatches = pp * dice.between(1, 2);
   const std::string mesh = dice.pick({"", "tp=2", "dp=2", "ep=2", "tp=2 ep=2", "tp=4"});
@@ -33,9 +34,14 @@ Program unfolded(const BuiltProgram& schedule) {
 class Trial {
  public:
   Trial(std::uint32_t seed, Plant plant)
-      : dice_(seed), plant_(plant), job_(random_job(dice_)), sound_(unfolded(built(job_))), last_(sound_),
+      : dice_(seed),
+        plant_(plant),
+        job_(random_job(dice_)),
+        sound_(unfolded(built(job_))),
+        last_(sound_),
         runtime_(parse_runtime(dice_.pick({"torch-lazy", "torch-lazy", "torch-eager"}))),
-        ring_(dice_.pick<std::size_t>({2000, 2000, 2000, 100})), is_timed_(plant == Plant::kernel) {}
+        ring_(dice_.pick<std::size_t>({2000, 2000, 2000, 100})),
+        is_timed_(plant == Plant::kernel) {}
 
   /// The dumps, or nothing if this seed gives no such hang.
   std::optional<std::vector<json>> dumps() {
@@ -59,7 +65,10 @@ class Trial {
   }
 
   Id rank() const { return rank_; }
-  std::string about() const { return fmt::format("{} under {}, ring {}, rank {} step {}", job_, to_string(runtime_), ring_, rank_, sound_.index_of(step_)); }
+  std::string about() const {
+    return fmt::format("{} under {}, ring {}, rank {} step {}", job_, to_string(runtime_), ring_, rank_,
+                       sound_.index_of(step_));
+  }
 
  private:
   /// Drops the chosen launch with its waits, or swaps it with the next one.
@@ -70,9 +79,11 @@ class Trial {
     auto& steps = text["ranks"][rank_].get_ref<json::array_t&>();
     const auto chosen = steps.begin() + sound_.index_of(step_);
     if (plant_ == Plant::left_out) {
-      std::erase_if(steps, [id = (*chosen)["id"]](const json& step) { return step.value("id", json()) == id; });
+      std::erase_if(steps,
+                    [id = (*chosen)["id"]](const json& step) { return step.value("id", json()) == id; });
     } else {
-      const auto next = std::find_if(chosen + 1, steps.end(), [](const json& step) { return step.contains("comm"); });
+      const auto next =
+          std::find_if(chosen + 1, steps.end(), [](const json& step) { return step.contains("comm"); });
       if (next == steps.end()) return false;
       std::swap(*chosen, *next);
       std::swap((*chosen)["id"], (*next)["id"]);
@@ -90,7 +101,9 @@ class Trial {
     }
     for (const Id row : ids(count(analysis.matching.meetings))) {
       const std::vector<Id>& steps = analysis.matching.meetings[row].steps;
-      const auto differs = [&](Id step) { return last_.collective_of(step).kind != last_.collective_of(steps.front()).kind; };
+      const auto differs = [&](Id step) {
+        return last_.collective_of(step).kind != last_.collective_of(steps.front()).kind;
+      };
       if (std::ranges::any_of(steps, differs)) open.push_back(graph.meeting_node(row));
     }
     const Id end = *last_.ranks[rank_].steps.end();
@@ -100,7 +113,8 @@ class Trial {
       std::ranges::copy(ids(step_ + 1, end), std::back_inserter(open));
     } else if (plant_ >= Plant::kind) {
       const Launch& launch = last_.launch_of(step_);
-      open.push_back(launch.size == 0 ? graph.end_of(last_.steps[step_].arg) : graph.transfer_node(analysis.matching.transfer_of[launch.row]));
+      open.push_back(launch.size == 0 ? graph.end_of(last_.steps[step_].arg)
+                                      : graph.transfer_node(analysis.matching.transfer_of[launch.row]));
     }
     is_stuck_.assign(graph.size(), false);
     while (!open.empty()) {
@@ -112,18 +126,24 @@ class Trial {
     }
   }
 
-  void record(Recorder& recorder, const Program& program, Id step, const std::string& state, bool is_planted) const {
+  void record(Recorder& recorder, const Program& program, Id step, const std::string& state,
+              bool is_planted) const {
     const Launch& launch = program.launch_of(step);
-    const auto comm = static_cast<Id>(std::ranges::find(sound_.comms, program.comms[launch.comm].name, &Communicator::name) - sound_.comms.begin());
+    const auto comm = static_cast<Id>(
+        std::ranges::find(sound_.comms, program.comms[launch.comm].name, &Communicator::name) -
+        sound_.comms.begin());
     const std::int64_t size = is_planted && plant_ == Plant::size ? 16 : 8;
     if (launch.size == 0) {
       std::string kind(name(program.collective_of(step).kind));
       if (is_planted && plant_ == Plant::kind) kind = kind == "all_reduce" ? "all_gather" : "all_reduce";
-      if (is_planted && plant_ == Plant::size && (kind == "all_to_all" || kind == "barrier")) kind = "all_reduce";
-      return recorder.collective(comm, kind, state, size, is_planted && plant_ == Plant::dtype ? "Half" : "Float");
+      if (is_planted && plant_ == Plant::size && (kind == "all_to_all" || kind == "barrier"))
+        kind = "all_reduce";
+      return recorder.collective(comm, kind, state, size,
+                                 is_planted && plant_ == Plant::dtype ? "Half" : "Float");
     }
     std::vector<Recorder::Op> ops;
-    for (const Id row : launch.messages()) ops.push_back({program.messages[row].send, program.messages[row].peer, ops.empty() ? size : 8});
+    for (const Id row : launch.messages())
+      ops.push_back({program.messages[row].send, program.messages[row].peer, ops.empty() ? size : 8});
     recorder.p2p(comm, ops, launch.batched, state);
   }
 
@@ -131,11 +151,13 @@ class Trial {
     std::vector<std::vector<Id>> groups;
     for (const Communicator& comm : sound_.comms) {
       groups.push_back(comm.members);
-      if (comm.members.empty()) std::ranges::copy(ids(count(sound_.ranks)), std::back_inserter(groups.back()));
+      if (comm.members.empty())
+        std::ranges::copy(ids(count(sound_.ranks)), std::back_inserter(groups.back()));
     }
     Recorder recorder(rank, groups);
     for (int step = 0; step < 2; ++step) {
-      for (const Id launch : sound_.ranks[rank].launches) record(recorder, sound_, sound_.launches[launch].step, "completed", false);
+      for (const Id launch : sound_.ranks[rank].launches)
+        record(recorder, sound_, sound_.launches[launch].step, "completed", false);
     }
     // The host runs ahead of the device, up to a sync that does not end.
     for (const Id step : last_.ranks[rank].steps) {
@@ -163,7 +185,8 @@ class Trial {
   std::vector<bool> is_stuck_;
 };
 
-/// Plants one kind of cause. An answer that is no guess must name the planted rank alone, under one of the rules.
+/// Plants one kind of cause. An answer that is no guess must name the planted rank alone, under one of the
+/// rules.
 void check_planted(Plant plant, std::string_view rules, double least_named) {
   int hangs = 0;
   int named = 0;
@@ -176,15 +199,18 @@ void check_planted(Plant plant, std::string_view rules, double least_named) {
     INFO(fmt::format("seed {}: {}\n{}", seed, trial.about(), told(answer)));
     ++hangs;
     const Verdict verdict = answer.findings.verdict();
-    const bool may_be_lost = verdict == Verdict::undecided && contains(told(answer), "raise TORCH_FR_BUFFER_SIZE");
+    const bool may_be_lost =
+        verdict == Verdict::undecided && contains(told(answer), "raise TORCH_FR_BUFFER_SIZE");
     CHECK((verdict == (plant == Plant::nothing ? Verdict::ok : Verdict::fault) || may_be_lost));
     if (plant == Plant::nothing) continue;
-    const bool is_right = answer.culprits == std::vector{trial.rank()} && contains(rules, name(answer.findings.listed().front().rule));
+    const bool is_right = answer.culprits == std::vector{trial.rank()} &&
+                          contains(rules, name(answer.findings.listed().front().rule));
     CHECK((is_right || answer.is_guess || answer.culprits.empty()));
     named += is_right ? 1 : 0;
     guessed += !is_right && std::ranges::count(answer.culprits, trial.rank()) > 0 ? 1 : 0;
   }
-  MESSAGE(fmt::format("of {} cases, {} name the rank alone, and {} more have it in a guess", hangs, named, guessed));
+  MESSAGE(fmt::format("of {} cases, {} name the rank alone, and {} more have it in a guess", hangs, named,
+                      guessed));
   CHECK(hangs > scaled(40) / 10);
   CHECK(named >= least_named * hangs);
 }
@@ -194,12 +220,16 @@ constexpr std::string_view slips = "deadlock unmatched-p2p collective-mismatch m
 TEST_CASE("planted: a sound job is ok") { check_planted(Plant::nothing, "", 0); }
 TEST_CASE("planted: a host stops") { check_planted(Plant::host, "rank-stopped", 0.8); }
 TEST_CASE("planted: a device fails in a collective") { check_planted(Plant::device, "rank-stopped", 0.8); }
-TEST_CASE("planted: a kernel never ends, with timing on") { check_planted(Plant::kernel, "rank-stopped", 0.6); }
+TEST_CASE("planted: a kernel never ends, with timing on") {
+  check_planted(Plant::kernel, "rank-stopped", 0.6);
+}
 TEST_CASE("planted: a rank is gone") { check_planted(Plant::gone, "rank-stopped", 0.8); }
 TEST_CASE("planted: a call is left out") { check_planted(Plant::left_out, slips, 0.6); }
 TEST_CASE("planted: two calls are swapped") { check_planted(Plant::swapped, slips, 0.6); }
 TEST_CASE("planted: another collective") { check_planted(Plant::kind, "collective-mismatch", 0.6); }
-TEST_CASE("planted: another size") { check_planted(Plant::size, "collective-mismatch message-mismatch", 0.6); }
+TEST_CASE("planted: another size") {
+  check_planted(Plant::size, "collective-mismatch message-mismatch", 0.6);
+}
 TEST_CASE("planted: another dtype") { check_planted(Plant::dtype, "collective-mismatch", 0.6); }
 
 }  // namespace

@@ -60,9 +60,12 @@ void record_launch(Recorder& recorder, std::string_view launch) {
   for (const std::string_view op : split(launch, ',')) {
     if (op.empty()) continue;
     const std::vector<std::string_view> words = split(op, ' ');
-    const auto number = [&](std::size_t i) { return i < words.size() ? parse_number<Id>(words[i]).value_or(0) : 8; };
+    const auto number = [&](std::size_t i) {
+      return i < words.size() ? parse_number<Id>(words[i]).value_or(0) : 8;
+    };
     group = number(1);
-    if (words[0] != "send" && words[0] != "recv") return recorder.collective(group, std::string(words[0]), state, number(2));
+    if (words[0] != "send" && words[0] != "recv")
+      return recorder.collective(group, std::string(words[0]), state, number(2));
     ops.push_back({words[0] == "send", number(2), number(3)});
   }
   recorder.p2p(group, ops, contains(launch, ","), state);
@@ -72,14 +75,15 @@ void record_launch(Recorder& recorder, std::string_view launch) {
 
 json& Recorder::add(Id group, const std::string& name, const std::string& state) {
   const Counters& counters = counters_[group];
-  return entries_.emplace_back(json{{"record_id", entries_.size()},
-                                    {"pg_id", group},
-                                    {"process_group", json::array({std::to_string(group), fmt::format("g{}", group)})},
-                                    {"collective_seq_id", counters.collectives},
-                                    {"p2p_seq_id", counters.p2p},
-                                    {"profiling_name", "nccl:" + name},
-                                    {"state", state},
-                                    {"retired", state == "completed"}});
+  return entries_.emplace_back(
+      json{{"record_id", entries_.size()},
+           {"pg_id", group},
+           {"process_group", json::array({std::to_string(group), fmt::format("g{}", group)})},
+           {"collective_seq_id", counters.collectives},
+           {"p2p_seq_id", counters.p2p},
+           {"profiling_name", "nccl:" + name},
+           {"state", state},
+           {"retired", state == "completed"}});
 }
 
 void Recorder::enqueue(Id group, std::int64_t number, const std::string& state) {
@@ -87,27 +91,37 @@ void Recorder::enqueue(Id group, std::int64_t number, const std::string& state) 
   if (state == "completed") counters_[group].completed = number;
 }
 
-void Recorder::collective(Id group, const std::string& name, const std::string& state, std::int64_t size, const std::string& dtype) {
+void Recorder::collective(Id group, const std::string& name, const std::string& state, std::int64_t size,
+                          const std::string& dtype) {
   enqueue(group, ++counters_[group].collectives, state);
   set_tensor(add(group, name, state), size, dtype);
 }
 
 void Recorder::p2p(Id group, const std::vector<Op>& ops, bool batched, const std::string& state) {
   enqueue(group, ++counters_[group].p2p, state);
-  const auto index = [&](Id rank) { return std::ranges::find(groups_[group], rank) - groups_[group].begin(); };
+  const auto index = [&](Id rank) {
+    return std::ranges::find(groups_[group], rank) - groups_[group].begin();
+  };
   for (const Op& op : ops) {
-    const std::string name = fmt::format("{} {}{}{}", op.is_send ? "send" : "recv", index(rank_), op.is_send ? "->" : "<-", index(op.peer));
+    const std::string name = fmt::format("{} {}{}{}", op.is_send ? "send" : "recv", index(rank_),
+                                         op.is_send ? "->" : "<-", index(op.peer));
     set_tensor(add(group, name, batched ? "scheduled" : state), op.size, "Float");
   }
   if (batched) add(group, "coalesced", state);
 }
 
 json Recorder::dump(std::size_t ring, bool only_active) const {
-  json whole{{"version", "2.10"}, {"pg_config", json::object()}, {"pg_status", json::object()}, {"entries", json::array()}};
+  json whole{{"version", "2.10"},
+             {"pg_config", json::object()},
+             {"pg_status", json::object()},
+             {"entries", json::array()}};
   for (const auto& [group, counters] : counters_) {
     const std::string name = std::to_string(group);
-    whole["pg_config"][name] = {{"name", name}, {"desc", "g" + name}, {"ranks", fmt::format("[{}]", fmt::join(groups_[group], ", "))}};
-    whole["pg_status"][name] = {{"last_enqueued_collective", counters.enqueued}, {"last_completed_collective", counters.completed}};
+    whole["pg_config"][name] = {{"name", name},
+                                {"desc", "g" + name},
+                                {"ranks", fmt::format("[{}]", fmt::join(groups_[group], ", "))}};
+    whole["pg_status"][name] = {{"last_enqueued_collective", counters.enqueued},
+                                {"last_completed_collective", counters.completed}};
   }
   for (const json& entry : std::span(entries_).last(std::min(ring, entries_.size()))) {
     if (!only_active || entry["state"] != "completed") whole["entries"].push_back(entry);
@@ -115,7 +129,8 @@ json Recorder::dump(std::size_t ring, bool only_active) const {
   return whole;
 }
 
-std::vector<json> dumps_of(const std::vector<std::vector<Id>>& groups, const std::vector<std::string>& ranks) {
+std::vector<json> dumps_of(const std::vector<std::vector<Id>>& groups,
+                           const std::vector<std::string>& ranks) {
   std::vector<json> dumps;
   for (const std::string& launches : ranks) {
     Recorder recorder(count(dumps), groups);
@@ -137,7 +152,8 @@ hangs::Observation observed(const std::vector<std::string>& files) {
   hangs::Texts texts;
   std::vector<hangs::Dump> dumps;
   for (const Id rank : ids(count(files))) {
-    if (files[rank] != "-") dumps.push_back(hangs::read_dump({files[rank], fmt::format("rank_{}", rank)}, rank, texts));
+    if (files[rank] != "-")
+      dumps.push_back(hangs::read_dump({files[rank], fmt::format("rank_{}", rank)}, rank, texts));
   }
   return hangs::join_dumps(std::move(dumps), texts);
 }

@@ -47,7 +47,8 @@ class Recorder {
 ///   all_reduce 1       a collective on group 1; a size may follow
 ///   send 0 2, recv 0 2 a batch on group 0 with rank 2; one message without a comma is no batch
 /// A launch that starts with `?` is pending, and one that starts with `!` has started.
-std::vector<nlohmann::json> dumps_of(const std::vector<std::vector<Id>>& groups, const std::vector<std::string>& ranks);
+std::vector<nlohmann::json> dumps_of(const std::vector<std::vector<Id>>& groups,
+                                     const std::vector<std::string>& ranks);
 
 /// A value as protocol 2 pickles it.
 std::string pickled(const nlohmann::json& value);

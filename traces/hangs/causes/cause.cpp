@@ -37,8 +37,8 @@ void guess(std::vector<Id> suspects, Cause& cause) {
   suspects.resize(std::min<std::size_t>(suspects.size(), 2));
   std::ranges::sort(suspects);
   cause.finding.details.push_back(
-      fmt::format("What was recorded does not settle which rank is at fault. The best guess is rank {}{}.", suspects.front(),
-                  suspects.size() == 1 ? "" : fmt::format(" or rank {}", suspects.back())));
+      fmt::format("What was recorded does not settle which rank is at fault. The best guess is rank {}{}.",
+                  suspects.front(), suspects.size() == 1 ? "" : fmt::format(" or rank {}", suspects.back())));
   cause.culprits = std::move(suspects);
   cause.is_guess = true;
 }

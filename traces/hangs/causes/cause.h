@@ -22,10 +22,10 @@ class Evidence : public Standstill {
   using Standstill::Standstill;
 
   const History& history(Id rank);
-  /// The only one of some ranks that departs from its earlier steps while another keeps to its own, or `none`.
-  /// Where several depart, the job has moved on to something new, such as an evaluation. Where none keeps to
-  /// them, the repeats are no steps. Of very many ranks, the first are looked at.
-  /// A doubtful departure counts only where `one_has_slipped` is known from other evidence.
+  /// The only one of some ranks that departs from its earlier steps while another keeps to its own, or
+  /// `none`. Where several depart, the job has moved on to something new, such as an evaluation. Where none
+  /// keeps to them, the repeats are no steps. Of very many ranks, the first are looked at. A doubtful
+  /// departure counts only where `one_has_slipped` is known from other evidence.
   Id sole_deviant(const std::vector<Id>& ranks, bool one_has_slipped = false);
 
  private:

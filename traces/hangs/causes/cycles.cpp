@@ -26,11 +26,14 @@ struct Link {
 class WaitGraph {
  public:
   WaitGraph(const Standstill& standstill, Hold::Reason weakest)
-      : standstill_(standstill), weakest_(weakest), waiters_(standstill.fronts.size() + standstill.rendezvous.size()) {
+      : standstill_(standstill),
+        weakest_(weakest),
+        waiters_(standstill.fronts.size() + standstill.rendezvous.size()) {
     for (const Id row : ids(count(standstill.fronts))) {
       for (const Id rendezvous : standstill.fronts[row].rendezvous) {
         // Without an exact pairing, a message of a batch may have ended already.
-        const bool is_sure = standstill.rendezvous[rendezvous].is_exact || standstill.fronts[row].calls.size() == 1;
+        const bool is_sure =
+            standstill.rendezvous[rendezvous].is_exact || standstill.fronts[row].calls.size() == 1;
         if (is_sure || weakest > Hold::round) waiters_[node_of(rendezvous)].push_back(row);
       }
     }
@@ -42,7 +45,8 @@ class WaitGraph {
   /// The shortest cycle of each knot that waits for no other.
   std::vector<std::vector<Link>> cycles() const {
     const Ids all = ids(count(waiters_));
-    const GraphView view{count(all), [&](Id node) { return std::span(waiters_[node]); }, [&](Id node) { return node >= node_of(0); }};
+    const GraphView view{count(all), [&](Id node) { return std::span(waiters_[node]); },
+                         [&](Id node) { return node >= node_of(0); }};
     std::vector<std::vector<Link>> found;
     for (const Knot& knot : find_knots(view, {all.begin(), all.end()})) {
       if (knot.first) found.push_back(links_along(knot.cycle));
@@ -74,7 +78,8 @@ class WaitGraph {
       const std::vector<Link> all = links_of(cycle[i] - node_of(0));
       links.push_back(*std::ranges::find(all, front, [](const Link& link) { return link.hold.front; }));
     }
-    std::ranges::rotate(links, std::ranges::min_element(links, {}, [](const Link& link) { return link.hold.front; }));
+    std::ranges::rotate(
+        links, std::ranges::min_element(links, {}, [](const Link& link) { return link.hold.front; }));
     return links;
   }
 
@@ -90,14 +95,18 @@ std::string tell(const Evidence& evidence, const Link& link, const Link& next) {
   const std::string blocker = words::launch(observation, rank, front.calls.front());
   const std::string needs = next.party.call == none
                                 ? fmt::format("a call that rank {} has not made", next.party.rank)
-                                : fmt::format("rank {}'s {}", next.party.rank, words::call(observation, next.party.rank, next.party.call));
+                                : fmt::format("rank {}'s {}", next.party.rank,
+                                              words::call(observation, next.party.rank, next.party.call));
   const bool is_inside = evidence.first_call(front).state == State::issuing;
   if (link.party.call == none || is_inside) {
-    return fmt::format("rank {}: the host {} {}, which needs {}", rank, is_inside ? "has not returned from" : "has got no further since", blocker, needs);
+    return fmt::format("rank {}: the host {} {}, which needs {}", rank,
+                       is_inside ? "has not returned from" : "has got no further since", blocker, needs);
   }
-  constexpr std::array<std::string_view, 4> relations{"is queued behind", "is in a later round of", "comes after", "comes after"};
-  return fmt::format("rank {}: {} {} {}, which needs {}", rank, words::cite(observation, rank, link.party.call),
-                     relations.at(link.hold.reason), blocker, needs);
+  constexpr std::array<std::string_view, 4> relations{"is queued behind", "is in a later round of",
+                                                      "comes after", "comes after"};
+  return fmt::format("rank {}: {} {} {}, which needs {}", rank,
+                     words::cite(observation, rank, link.party.call), relations.at(link.hold.reason), blocker,
+                     needs);
 }
 
 /// The ranks that have not made a call that a front needs, with a rendezvous that needs each.
@@ -111,8 +120,8 @@ std::map<Id, const Rendezvous*> laggards(const Evidence& evidence) {
   return found;
 }
 
-/// Whether another member of a collective has the same calls pending as a rank, and went on to issue it. Those
-/// calls then do not hold the host.
+/// Whether another member of a collective has the same calls pending as a rank, and went on to issue it.
+/// Those calls then do not hold the host.
 bool is_passed_by_twin(const Evidence& evidence, Id rank, const Rendezvous& awaited) {
   const auto pending_before = [&](Id owner, Id end) {
     std::vector<std::pair<Id, std::int64_t>> calls;
@@ -128,12 +137,14 @@ bool is_passed_by_twin(const Evidence& evidence, Id rank, const Rendezvous& awai
 /// A host that stops with a receive posted ahead makes a cycle too, though it waits for nothing.
 Causes hosts_behind(Evidence& evidence, const std::vector<Id>& ranks) {
   const std::map<Id, const Rendezvous*> all = laggards(evidence);
-  const bool has_worked_before = std::ranges::all_of(ranks, [&](Id rank) { return evidence.history(rank).is_regular(); });
+  const bool has_worked_before =
+      std::ranges::all_of(ranks, [&](Id rank) { return evidence.history(rank).is_regular(); });
   Causes causes;
   for (const auto& [rank, awaited] : all) {
     if (!(has_worked_before && all.size() == 1) && !is_passed_by_twin(evidence, rank, *awaited)) continue;
     Cause& cause = causes.emplace_back(stopped_host(evidence, rank, *awaited));
-    cause.finding.details.emplace_back("That is a guess, since its host may instead be waiting for a call that it has pending.");
+    cause.finding.details.emplace_back(
+        "That is a guess, since its host may instead be waiting for a call that it has pending.");
     cause.is_guess = true;
   }
   return causes;
@@ -148,15 +159,21 @@ Id deviant_for(Evidence& evidence, const std::vector<Id>& on_cycle) {
 }
 
 void add_caveats(const Evidence& evidence, const std::vector<Link>& links, Finding& finding) {
-  const auto is_connecting = [&](const Link& link) { return evidence.first_call(evidence.fronts[link.hold.front]).state == State::issuing; };
-  if (std::ranges::any_of(links, [&](const Link& link) { return link.hold.reason > Hold::round && !is_connecting(link); })) {
-    finding.details.emplace_back("Streams are not recorded, so each rank is taken to wait for its earlier calls.");
+  const auto is_connecting = [&](const Link& link) {
+    return evidence.first_call(evidence.fronts[link.hold.front]).state == State::issuing;
+  };
+  if (std::ranges::any_of(
+          links, [&](const Link& link) { return link.hold.reason > Hold::round && !is_connecting(link); })) {
+    finding.details.emplace_back(
+        "Streams are not recorded, so each rank is taken to wait for its earlier calls.");
   }
   if (!std::ranges::all_of(links, [](const Link& link) { return link.awaited->is_exact; })) {
-    finding.details.emplace_back("The dumps lack older calls, so the oldest pending calls are taken to belong together.");
+    finding.details.emplace_back(
+        "The dumps lack older calls, so the oldest pending calls are taken to belong together.");
   }
   if (std::ranges::any_of(links, is_connecting)) {
-    finding.hint = "the first use of a connection holds the host; use each once beforehand, in one order on all ranks";
+    finding.hint =
+        "the first use of a connection holds the host; use each once beforehand, in one order on all ranks";
   }
 }
 
@@ -172,8 +189,11 @@ Causes find_cycle(Evidence& evidence, Hold::Reason weakest) {
   for (const Id i : ids(std::min(count(links), most_lines))) {
     cause.finding.details.push_back(tell(evidence, links[i], links[(i + 1) % links.size()]));
   }
-  if (links.size() > most_lines) cause.finding.details.push_back(fmt::format("and {} more", links.size() - most_lines));
-  if (cycles.size() > 1) cause.finding.details.push_back(fmt::format("Other ranks are in {}.", plural(cycles.size() - 1, "more cycle")));
+  if (links.size() > most_lines)
+    cause.finding.details.push_back(fmt::format("and {} more", links.size() - most_lines));
+  if (cycles.size() > 1)
+    cause.finding.details.push_back(
+        fmt::format("Other ranks are in {}.", plural(cycles.size() - 1, "more cycle")));
   add_caveats(evidence, links, cause.finding);
 
   if (const Id deviant = deviant_for(evidence, cause.involved); deviant != none) {
@@ -184,7 +204,8 @@ Causes find_cycle(Evidence& evidence, Hold::Reason weakest) {
     if (Causes missing = find_missing_ranks(evidence); !missing.empty()) return missing;
     if (Causes hosts = hosts_behind(evidence, cause.involved); !hosts.empty()) return hosts;
   }
-  std::vector<Id> suspects(cause.involved.begin(), cause.involved.begin() + std::min(count(ranks), most_lines));
+  std::vector<Id> suspects(cause.involved.begin(),
+                           cause.involved.begin() + std::min(count(ranks), most_lines));
   std::ranges::stable_partition(suspects, [&](Id rank) { return !evidence.history(rank).is_regular(); });
   guess(std::move(suspects), cause);
   return {cause};

@@ -26,7 +26,8 @@ const Party& first_waiter(const Rendezvous& rendezvous) {
 
 std::string who_waits_in(const Observation& observation, const Rendezvous& awaited) {
   const Party& waiter = first_waiter(awaited);
-  const std::vector<Id> waiters = awaited.is_transfer ? std::vector{waiter.rank} : ranks_with(awaited, Party::pending);
+  const std::vector<Id> waiters =
+      awaited.is_transfer ? std::vector{waiter.rank} : ranks_with(awaited, Party::pending);
   return fmt::format("{} {} in {}", words::ranks(waiters), waiters.size() == 1 ? "waits" : "wait",
                      words::launch(observation, waiter.rank, waiter.call));
 }
@@ -39,15 +40,19 @@ std::string last_call(const Observation& observation, Id rank, Id group) {
   }
   if (window.coverage == Coverage::whole) return "it has made no call at all";
   const auto issued = window.collectives.find(group);
-  if (issued == window.collectives.end() || issued->second == 0) return "its dump does not have its last call";
-  return fmt::format("its dump does not have its last call; in {}, it got as far as collective {}", words::group(observation, group), issued->second);
+  if (issued == window.collectives.end() || issued->second == 0)
+    return "its dump does not have its last call";
+  return fmt::format("its dump does not have its last call; in {}, it got as far as collective {}",
+                     words::group(observation, group), issued->second);
 }
 
 /// The cause for a call that its partners have passed over, or that should never have been made.
-Cause without_partner(const Observation& observation, const Rendezvous& awaited, const std::vector<Id>& absent) {
+Cause without_partner(const Observation& observation, const Rendezvous& awaited,
+                      const std::vector<Id>& absent) {
   const Party& waiter = first_waiter(awaited);
   Cause cause{{.rule = awaited.is_transfer ? Rule::unmatched_p2p : Rule::collective_mismatch}, absent};
-  cause.finding.message = fmt::format("{} has no partner on {}", words::call(observation, waiter.rank, waiter.call), words::ranks(absent));
+  cause.finding.message = fmt::format(
+      "{} has no partner on {}", words::call(observation, waiter.rank, waiter.call), words::ranks(absent));
   cause.finding.details = {who_waits_in(observation, awaited)};
   return cause;
 }
@@ -63,10 +68,12 @@ void explain_idle(Evidence& evidence, const Rendezvous& awaited, std::set<Id>& t
   std::ranges::copy(is_outnumbered ? idle : waiters, std::back_inserter(both));
 
   if (const Id deviant = evidence.sole_deviant(both); deviant != none) {
-    blame_deviant(evidence, deviant, causes.emplace_back(without_partner(evidence.observation, awaited, idle)));
+    blame_deviant(evidence, deviant,
+                  causes.emplace_back(without_partner(evidence.observation, awaited, idle)));
   } else if (is_outnumbered && !evidence.history(waiters.front()).is_regular()) {
     Cause& cause = causes.emplace_back(without_partner(evidence.observation, awaited, idle));
-    cause.finding.details.emplace_back("Either the call is one too many, or all those ranks stopped on their hosts.");
+    cause.finding.details.emplace_back(
+        "Either the call is one too many, or all those ranks stopped on their hosts.");
     guess(waiters, cause);
   } else {
     for (const Id rank : idle) causes.push_back(stopped_host(evidence, rank, awaited));
@@ -77,8 +84,10 @@ Cause stopped_device(const Evidence& evidence, const Front& front, const std::st
   const Observation& observation = evidence.observation;
   Cause cause{{.rule = Rule::rank_stopped}, {front.rank}, {front.rank}};
   cause.finding.message = fmt::format("rank {} stopped on its device", front.rank);
-  cause.finding.details = {fmt::format("it is stuck in {}, {}", words::launch(observation, front.rank, front.calls.front()), why)};
-  cause.finding.hint = "look in its log for a CUDA error, and in its node's for an Xid or a link that went down";
+  cause.finding.details = {
+      fmt::format("it is stuck in {}, {}", words::launch(observation, front.rank, front.calls.front()), why)};
+  cause.finding.hint =
+      "look in its log for a CUDA error, and in its node's for an Xid or a link that went down";
   return cause;
 }
 
@@ -107,7 +116,8 @@ std::optional<Cause> device_cause(const Evidence& evidence, Id rank) {
   for (const Id row : rows) {
     const std::vector<Id> past = partners_past(evidence, row);
     if (past.empty()) continue;
-    return stopped_device(evidence, evidence.fronts[row], fmt::format("which {} finished", words::ranks(past)));
+    return stopped_device(evidence, evidence.fronts[row],
+                          fmt::format("which {} finished", words::ranks(past)));
   }
   if (rows.empty() || !evidence.observation.records_starts || evidence.is_opaque(rank)) return std::nullopt;
   const Front& oldest = evidence.fronts[rows.front()];
@@ -120,18 +130,23 @@ bool is_ready(const Evidence& evidence, const Rendezvous& rendezvous) {
   const auto is_there = [&](const Party& party) {
     return party.standing == Party::past || (party.standing == Party::pending && evidence.is_free(party));
   };
-  const bool is_known = rendezvous.is_transfer ? rendezvous.parties.size() == 2 : evidence.observation.groups[rendezvous.group].is_listed;
+  const bool is_known = rendezvous.is_transfer ? rendezvous.parties.size() == 2
+                                               : evidence.observation.groups[rendezvous.group].is_listed;
   return is_known && std::ranges::all_of(rendezvous.parties, is_there);
 }
 
 Cause stalled(const Evidence& evidence, const Rendezvous& rendezvous) {
   Cause cause{{.rule = Rule::hang}, ranks_with(rendezvous, Party::pending)};
-  cause.finding.message = fmt::format("the call of {} has all its partners, and does not end", words::ranks(cause.involved));
-  cause.finding.details = {who_waits_in(evidence.observation, rendezvous),
-                           evidence.observation.records_starts
-                               ? "All have started it, so look at the network, and at arguments that are not recorded, such as the root."
-                               : "One of them is stuck in an earlier kernel, or the network has failed between them."};
-  if (!evidence.observation.records_starts) cause.finding.hint = "with TORCH_NCCL_ENABLE_TIMING=1, dumps show which rank never started the call";
+  cause.finding.message =
+      fmt::format("the call of {} has all its partners, and does not end", words::ranks(cause.involved));
+  cause.finding.details = {
+      who_waits_in(evidence.observation, rendezvous),
+      evidence.observation.records_starts
+          ? "All have started it, so look at the network, and at arguments that are not recorded, such as "
+            "the root."
+          : "One of them is stuck in an earlier kernel, or the network has failed between them."};
+  if (!evidence.observation.records_starts)
+    cause.finding.hint = "with TORCH_NCCL_ENABLE_TIMING=1, dumps show which rank never started the call";
   if (cause.involved.size() <= 2) guess(cause.involved, cause);
   return cause;
 }
@@ -143,7 +158,9 @@ Cause stopped_host(Evidence& evidence, Id rank, const Rendezvous& awaited) {
   Cause cause{{.rule = Rule::rank_stopped}, {rank}, {rank}};
   cause.finding.message = fmt::format("rank {} stopped on its host", rank);
   cause.finding.details = {last_call(observation, rank, awaited.group), who_waits_in(observation, awaited)};
-  cause.finding.hint = "it raised, is blocked outside NCCL, or has finished without that call; its log or `py-spy dump` says which";
+  cause.finding.hint =
+      "it raised, is blocked outside NCCL, or has finished without that call; its log or `py-spy dump` says "
+      "which";
   return cause;
 }
 
@@ -156,15 +173,19 @@ Causes find_stopped_ranks(Evidence& evidence) {
       if (rendezvous.is_transfer == is_transfer) explain_idle(evidence, rendezvous, told, causes);
     }
   }
-  // A rank that slips leaves its partners without calls, and they may then be idle through no fault of theirs.
-  const auto slip = std::ranges::find_if(causes, [](const Cause& c) { return c.finding.rule != Rule::rank_stopped && !c.is_guess; });
+  // A rank that slips leaves its partners without calls, and they may then be idle through no fault of
+  // theirs.
+  const auto slip = std::ranges::find_if(
+      causes, [](const Cause& c) { return c.finding.rule != Rule::rank_stopped && !c.is_guess; });
   if (slip != causes.end()) return {*slip};
 
   std::vector<bool> is_left(evidence.rendezvous.size());
-  for (const Id row : ids(count(is_left))) is_left[row] = !ranks_with(evidence.rendezvous[row], Party::past).empty();
+  for (const Id row : ids(count(is_left)))
+    is_left[row] = !ranks_with(evidence.rendezvous[row], Party::past).empty();
   for (const Id rank : ids(count(evidence.observation.ranks))) {
     const auto was_left = [&](Id front) { return is_left[evidence.fronts[front].rendezvous.front()]; };
-    if (!evidence.observation.records_starts && std::ranges::none_of(evidence.fronts_of(rank), was_left)) continue;
+    if (!evidence.observation.records_starts && std::ranges::none_of(evidence.fronts_of(rank), was_left))
+      continue;
     if (std::optional<Cause> cause = device_cause(evidence, rank)) causes.push_back(std::move(*cause));
   }
   std::ranges::stable_sort(causes, {}, &Cause::culprits);
@@ -203,13 +224,18 @@ Causes find_missing_ranks(Evidence& evidence) {
 
   const std::vector<Id> ranks(missing.begin(), missing.end());
   const bool is_one = ranks.size() == 1;
-  const bool has_part = std::ranges::any_of(ranks, [&](Id rank) { return observation.ranks[rank].coverage == Coverage::cut_short; });
+  const bool has_part = std::ranges::any_of(
+      ranks, [&](Id rank) { return observation.ranks[rank].coverage == Coverage::cut_short; });
   Cause cause{{.rule = Rule::rank_stopped}, ranks, ranks, !is_one || has_part};
-  cause.finding.message = fmt::format("{} {} gone, and left no {}dump", words::ranks(ranks), is_one ? "is" : "are", has_part ? "whole " : "");
-  cause.finding.details = {who_waits_in(observation, *first),
-                           cause.is_guess ? "That is a guess, since such a rank may itself have waited for another."
-                                          : "A rank that crashes or exits writes none. If it wrote one on another node, add that."};
-  cause.finding.hint = "look at the end of the log, which an exception or the kernel's out-of-memory killer may have cut";
+  cause.finding.message = fmt::format("{} {} gone, and left no {}dump", words::ranks(ranks),
+                                      is_one ? "is" : "are", has_part ? "whole " : "");
+  cause.finding.details = {
+      who_waits_in(observation, *first),
+      cause.is_guess
+          ? "That is a guess, since such a rank may itself have waited for another."
+          : "A rank that crashes or exits writes none. If it wrote one on another node, add that."};
+  cause.finding.hint =
+      "look at the end of the log, which an exception or the kernel's out-of-memory killer may have cut";
   return {cause};
 }
 

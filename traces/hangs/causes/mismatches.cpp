@@ -18,14 +18,17 @@ std::vector<Id> ranks_of(const std::vector<Party>& parties) {
 
 std::optional<Disagreement> in_batching(Evidence& evidence, const Rendezvous& transfer) {
   const Observation& observation = evidence.observation;
-  if (!transfer.is_transfer || transfer.parties.size() < 2 || observation.queues != Queues::unknown) return std::nullopt;
+  if (!transfer.is_transfer || transfer.parties.size() < 2 || observation.queues != Queues::unknown)
+    return std::nullopt;
   const Party& own = transfer.parties.front();
   const Party& other = transfer.parties.back();
   if (other.call == none) return std::nullopt;
   const Call& partner = observation.call(other.rank, other.call);
-  if (partner.state == State::untracked || partner.batched == observation.call(own.rank, own.call).batched) return std::nullopt;
+  if (partner.state == State::untracked || partner.batched == observation.call(own.rank, own.call).batched)
+    return std::nullopt;
   // With `device_id`, the two kinds share a communicator, and may have been meeting all along.
-  if (evidence.history(own.rank).is_regular() && evidence.history(other.rank).is_regular()) return std::nullopt;
+  if (evidence.history(own.rank).is_regular() && evidence.history(other.rank).is_regular())
+    return std::nullopt;
   return Disagreement{"batching", {{own}, {other}}};
 }
 
@@ -38,26 +41,31 @@ Cause cause_of(Evidence& evidence, const Rendezvous& rendezvous, const Disagreem
   cause.finding.message =
       rendezvous.is_transfer
           ? fmt::format("a send and its receive on {} differ in {}", group, found.what)
-          : fmt::format("the calls for collective {} of {} differ in {}", observation.call(first.rank, first.call).sequence, group, found.what);
+          : fmt::format("the calls for collective {} of {} differ in {}",
+                        observation.call(first.rank, first.call).sequence, group, found.what);
   for (const std::vector<Party>& side : std::views::take(found.sides, most_sides)) {
     const auto& [rank, standing, call] = side.front();
     const std::string tensors = words::tensors(observation, observation.call(rank, call));
-    cause.finding.details.push_back(fmt::format("{}: {}{}{}", words::ranks(ranks_of(side)), words::launch(observation, rank, call),
+    cause.finding.details.push_back(fmt::format("{}: {}{}{}", words::ranks(ranks_of(side)),
+                                                words::launch(observation, rank, call),
                                                 tensors.empty() ? "" : ", with ", tensors));
   }
   if (found.what == "batching") {
-    cause.finding.hint = "batch both or neither; without `device_id`, a batch and a lone call use different communicators";
+    cause.finding.hint =
+        "batch both or neither; without `device_id`, a batch and a lone call use different communicators";
   }
 
   // The smallest sides come first, as the likeliest to be wrong.
-  for (const Party& party : std::views::join(std::views::reverse(found.sides))) cause.involved.push_back(party.rank);
+  for (const Party& party : std::views::join(std::views::reverse(found.sides)))
+    cause.involved.push_back(party.rank);
   const std::size_t minority = cause.involved.size() - found.sides.front().size();
   const Id deviant = evidence.sole_deviant(cause.involved, true);
   if (minority <= 2 && found.sides.front().size() > minority) {
     cause.involved.resize(minority);
     if (std::ranges::count(cause.involved, deviant) > 0) blame_deviant(evidence, deviant, cause);
     cause.culprits = cause.involved;
-    cause.finding.details.push_back(words::ranks(cause.culprits) + (minority == 1 ? " departs" : " depart") + " from the majority");
+    cause.finding.details.push_back(words::ranks(cause.culprits) + (minority == 1 ? " departs" : " depart") +
+                                    " from the majority");
   } else if (deviant != none) {
     blame_deviant(evidence, deviant, cause);
   } else {
@@ -75,7 +83,8 @@ Causes find_mismatch(Evidence& evidence) {
     if (!rendezvous.is_exact) continue;
     std::optional<Disagreement> found = disagreement(evidence.observation, rendezvous);
     // On one communicator the two would have ended together.
-    if (!found && rendezvous.parties.back().standing == Party::past) found = in_batching(evidence, rendezvous);
+    if (!found && rendezvous.parties.back().standing == Party::past)
+      found = in_batching(evidence, rendezvous);
     if (!found) continue;
     // One slip shifts a rank's calls in several groups, and every replica may have made it. One is told.
     Cause cause = cause_of(evidence, rendezvous, *found);

@@ -28,6 +28,22 @@ std::string stem_of(std::filesystem::path path) {
   return path.filename();
 }
 
+/// The keys of an entry that a diagnosis needs.
+// clang-format off
+enum class Key : std::uint8_t {
+  profiling_name, state, process_group, pg_id, record_id, collective_seq_id, p2p_seq_id, seq_id,
+  retired, input_sizes, output_sizes, input_dtypes, output_dtypes, frames, other,
+};
+constexpr auto key_names = std::to_array<std::string_view>({
+  "profiling_name", "state", "process_group", "pg_id", "record_id", "collective_seq_id", "p2p_seq_id", "seq_id",
+  "retired", "input_sizes", "output_sizes", "input_dtypes", "output_dtypes", "frames",
+});
+// clang-format on
+
+Key key_named(std::string_view name) {
+  return static_cast<Key>(std::ranges::find(key_names, name) - key_names.begin());
+}
+
 class DumpReader {
  public:
   DumpReader(const PlainData& data, Dump& dump, Texts& texts)
@@ -35,13 +51,15 @@ class DumpReader {
 
   void run() {
     std::map<std::string_view, Value> parts;
-    data_.fields(data_.root(), [&](std::string_view key, Value value) { parts[key] = value; });
+    named_fields(data_.root(), [&](std::string_view key, Value value) { parts[key] = value; });
     const bool has_entries = parts.contains("entries");
     if (!data_.is_cut_short() && !has_entries && !parts.contains("pg_config")) {
       fail("this is no dump of PyTorch's flight recorder: it has no `entries` and no `pg_config`");
     }
     const std::vector<std::string_view> version = split(data_.text(parts["version"]), '.');
-    sizes_all_to_all_ = version.size() == 2 && std::pair(parse_number<int>(version[0]).value_or(0), parse_number<int>(version[1]).value_or(0)) >= std::pair(2, 4);
+    sizes_all_to_all_ =
+        version.size() == 2 && std::pair(parse_number<int>(version[0]).value_or(0),
+                                         parse_number<int>(version[1]).value_or(0)) >= std::pair(2, 4);
 
     read_groups(parts["pg_config"]);
     read_entries(parts["entries"]);
@@ -70,9 +88,11 @@ class DumpReader {
 
   [[noreturn]] void fail(const std::string& cause) const { throw InvalidInput(cause, dump_.file); }
 
-  std::string_view text(Value value) const {
-    data_.spend(value.size);
-    return data_.text(value);
+  std::string_view text(Value value) const { return data_.text(value); }
+  /// Calls `visit(key, value)` for each field of a dict, with the key as text.
+  template <class Visit>
+  void named_fields(Value dict, Visit visit) const {
+    data_.fields(dict, [&](Value key, Value value) { visit(text(key), value); });
   }
   Id row_of(std::string_view text) {
     const auto [found, is_new] = rows_.try_emplace(text);
@@ -80,12 +100,14 @@ class DumpReader {
     return found->second;
   }
   /// JSON dumps write some numbers as strings.
-  std::int64_t integer(Value value, std::string_view key) const {
-    if (value.type == Type::integer) return value.number;
-    if (const auto number = parse_number<std::int64_t>(text(value))) return *number;
-    fail(fmt::format("`{}` must be a whole number", key));
+  std::int64_t integer(Value value) const {
+    return value.type() == Type::integer ? value.number() : spelled(value);
   }
-  Id sequence(Value value, std::string_view key) const { return static_cast<Id>(integer(value, key)); }
+  std::int64_t spelled(Value value) const {
+    if (const auto number = parse_number<std::int32_t>(text(value))) return *number;
+    fail("this dump is damaged: a count, a size or a line is not a whole number");
+  }
+  Id sequence(Value value) const { return static_cast<Id>(integer(value)); }
 
   Id group_named(std::string_view name) {
     const auto [found, is_new] = groups_.try_emplace(name, count(dump_.groups));
@@ -95,10 +117,9 @@ class DumpReader {
   }
 
   void read_groups(Value config) {
-    data_.fields(config, [&](std::string_view name, Value fields) {
-      data_.spend(name.size());
+    named_fields(config, [&](std::string_view name, Value fields) {
       LocalGroup& group = dump_.groups[group_named(name)];
-      data_.fields(fields, [&](std::string_view key, Value value) {
+      named_fields(fields, [&](std::string_view key, Value value) {
         if (key == "desc") group.description = text(value);
         if (key == "ranks") group.members = row_of(text(value));
       });
@@ -106,7 +127,7 @@ class DumpReader {
   }
 
   void read_entries(Value list) {
-    if (list.type != Type::list && list.type != Type::null) fail("`entries` must be a list");
+    if (list.type() != Type::list && list.type() != Type::null) fail("`entries` must be a list");
     std::vector<Value> values;
     data_.items(list, [&](Value value) { values.push_back(value); });
     limits::dump_entries.check(values.size(), dump_.file);
@@ -122,20 +143,26 @@ class DumpReader {
     std::optional<std::int64_t> pg_id;
     std::optional<State> state;
     Value group;
-    data_.fields(fields, [&](std::string_view key, Value value) {
-      if (key == "profiling_name") operation = &operation_named(text(value));
-      else if (key == "state") state = state_named(text(value));
-      else if (key == "process_group") group = value;
-      else if (key == "pg_id") pg_id = integer(value, key);
-      else if (key == "record_id") entry.record = std::max<std::int64_t>(0, integer(value, key));
-      else if (key == "collective_seq_id") entry.collective_sequence = sequence(value, key);
-      else if (key == "p2p_seq_id") entry.p2p_sequence = sequence(value, key);
-      else if (key == "seq_id") entry.collective_sequence = entry.p2p_sequence = sequence(value, key);
-      else if (key == "retired") entry.retired = value.number != 0;
-      else if (key == "input_sizes") call.in = elements(value);
-      else if (key == "output_sizes") call.out = elements(value);
-      else if (key == "input_dtypes" || key == "output_dtypes") read_dtype(value, call);
-      else if (key == "frames") read_stack(value, entry);
+    data_.fields(fields, [&](Value key, Value value) {
+      switch (keys_.of(key, [&] { return key_named(text(key)); })) {
+        case Key::profiling_name:
+          operation = operation_cache_.of(value, [&] { return &operation_named(text(value)); });
+          break;
+        case Key::state: state = state_named(text(value)); break;
+        case Key::process_group: group = value; break;
+        case Key::pg_id: pg_id = integer(value); break;
+        case Key::record_id: entry.record = integer(value); break;
+        case Key::collective_seq_id: entry.collective_sequence = sequence(value); break;
+        case Key::p2p_seq_id: entry.p2p_sequence = sequence(value); break;
+        case Key::seq_id: entry.collective_sequence = entry.p2p_sequence = sequence(value); break;
+        case Key::retired: entry.retired = value.number() != 0; break;
+        case Key::input_sizes: call.in = elements(value); break;
+        case Key::output_sizes: call.out = elements(value); break;
+        case Key::input_dtypes:
+        case Key::output_dtypes: read_dtype(value, call); break;
+        case Key::frames: read_stack(value, entry); break;
+        case Key::other: break;
+      }
     });
     if (operation == nullptr || !state) {
       fail(fmt::format("entry {} has no `{}`", entries_.size(), state ? "profiling_name" : "state"));
@@ -171,14 +198,16 @@ class DumpReader {
 
   /// `process_group` is a name and a description. The first versions have only `pg_id`.
   Id group_of(Value pair, std::optional<std::int64_t> pg_id) {
-    std::vector<std::string_view>& words = words_;
-    words.clear();
-    data_.items(pair, [&](Value value) { words.push_back(text(value)); });
-    if (words.empty()) words.emplace_back(unnamed_.try_emplace(pg_id.value_or(0), std::to_string(pg_id.value_or(0))).first->second);
-    const Id row = group_named(words.front());
-    LocalGroup& group = dump_.groups[row];
-    if (words.size() > 1 && group.description.empty()) group.description = words[1];
-    group.pg_id = pg_id;
+    Id row = none;
+    data_.items(pair, [&](Value word) {
+      if (row == none) {
+        row = group_cache_.of(word, [&] { return group_named(text(word)); });
+      } else if (dump_.groups[row].description.empty()) {
+        dump_.groups[row].description = text(word);
+      }
+    });
+    if (row == none) row = group_named(*unnamed_.insert(std::to_string(pg_id.value_or(0))).first);
+    dump_.groups[row].pg_id = pg_id;
     return row;
   }
 
@@ -214,7 +243,7 @@ class DumpReader {
     bool is_empty = true;
     data_.items(shapes, [&](Value shape) {
       double product = 1;
-      data_.items(shape, [&](Value size) { product *= static_cast<double>(integer(size, "a tensor's size")); });
+      data_.items(shape, [&](Value size) { product *= static_cast<double>(integer(size)); });
       sum += product;
       is_empty = false;
     });
@@ -223,15 +252,15 @@ class DumpReader {
 
   void read_dtype(Value dtypes, Call& call) {
     data_.items(dtypes, [&](Value dtype) {
-      if (call.dtype == 0) call.dtype = row_of(text(dtype));
+      if (call.dtype == 0) call.dtype = dtypes_.of(dtype, [&] { return row_of(text(dtype)); });
     });
   }
 
   /// The innermost frame comes first. A pickle shares each frame among the entries that have it.
   void read_stack(Value stack, Entry& entry) {
     data_.items(stack, [&](Value fields) {
-      if (entry.call.site != 0 || fields.type != Type::dict) return;
-      Frame& frame = frames_[static_cast<std::size_t>(fields.number)];
+      if (entry.call.site != 0 || fields.type() != Type::dict) return;
+      Frame& frame = frames_[fields.row()];
       if (frame.site == none) frame = read_frame(fields);
       entry.has_stack = true;
       entry.stack_has_batch |= frame.is_batch;
@@ -243,10 +272,10 @@ class DumpReader {
     std::string_view name;
     std::string_view file;
     std::int64_t line = 0;
-    data_.fields(fields, [&](std::string_view key, Value value) {
+    named_fields(fields, [&](std::string_view key, Value value) {
       if (key == "name") name = text(value);
       if (key == "filename") file = text(value);
-      if (key == "line") line = integer(value, key);
+      if (key == "line") line = integer(value);
     });
     const std::string site = site_of(file, line);
     return {site.empty() ? 0 : texts_.row_of(site), name == "batch_isend_irecv"};
@@ -255,12 +284,11 @@ class DumpReader {
   /// Returns whether there is a status, and every group's last launch has ended.
   bool read_status(Value all) {
     std::map<std::int64_t, Status> by_id;
-    data_.fields(all, [&](std::string_view id, Value fields) {
-      data_.spend(id.size());
+    named_fields(all, [&](std::string_view id, Value fields) {
       Status& status = by_id[parse_number<std::int64_t>(id).value_or(-1)];
-      data_.fields(fields, [&](std::string_view key, Value value) {
-        if (key == "last_enqueued_collective") status.enqueued = integer(value, key);
-        if (key == "last_completed_collective") status.completed = integer(value, key);
+      named_fields(fields, [&](std::string_view key, Value value) {
+        if (key == "last_enqueued_collective") status.enqueued = integer(value);
+        if (key == "last_completed_collective") status.completed = integer(value);
       });
     });
     infer_pg_ids(by_id);
@@ -268,8 +296,9 @@ class DumpReader {
       // The hook counts a process's operations over all groups, which says nothing of any one.
       if (group.pg_id && by_id.contains(*group.pg_id) && !has_hook_) group.status = by_id[*group.pg_id];
     }
-    return !by_id.empty() &&
-           std::ranges::all_of(by_id, [](const auto& row) { return row.second.enqueued == row.second.completed; });
+    return !by_id.empty() && std::ranges::all_of(by_id, [](const auto& row) {
+      return row.second.enqueued == row.second.completed;
+    });
   }
 
   /// Only an entry says which group has which `pg_id`. But ids and numbered names both rise as groups are
@@ -297,17 +326,22 @@ class DumpReader {
   std::unordered_map<std::string_view, Id> rows_;
   std::unordered_map<std::string_view, Id> groups_;
   std::unordered_map<std::string_view, Operation> operations_;
-  std::map<std::int64_t, std::string> unnamed_;  ///< Names for the groups that have only a `pg_id`.
-  std::vector<std::string_view> words_;          ///< Scratch for `group_of`.
+  std::set<std::string> unnamed_;  ///< Names for the groups that have only a `pg_id`.
+  TextCache<Key> keys_;
+  TextCache<Id> dtypes_;
+  TextCache<Id> group_cache_;
+  TextCache<const Operation*> operation_cache_;
 };
 
 }  // namespace
 
 bool looks_like_dump(const Source& source) {
-  if (source.text.empty()) return stem_of(source.file).find_last_of(digits) + 1 == stem_of(source.file).size();
+  if (source.text.empty())
+    return stem_of(source.file).find_last_of(digits) + 1 == stem_of(source.file).size();
   if (is_pickle(source.text)) return true;
   const std::set<std::string> marks{"entries", "pg_config", "comm_lib_version", "nccl_version"};
-  return std::ranges::any_of(top_level_keys(source.text, marks), [&](const std::string& key) { return marks.contains(key); });
+  return std::ranges::any_of(top_level_keys(source.text, marks),
+                             [&](const std::string& key) { return marks.contains(key); });
 }
 
 std::optional<Id> rank_in_name(const std::string& path) {
@@ -320,14 +354,16 @@ std::optional<Id> rank_in_name(const std::string& path) {
     if (last == std::string::npos) return std::nullopt;
     begin = stem.find_last_not_of(digits, last) + 1;
   }
-  return parse_number<Id>(std::string_view(stem).substr(begin, stem.find_first_not_of(digits, begin) - begin));
+  return parse_number<Id>(
+      std::string_view(stem).substr(begin, stem.find_first_not_of(digits, begin) - begin));
 }
 
 Dump read_dump(Source source, Id rank, Texts& texts) {
   limits::ranks.check(std::uint64_t{rank} + 1, source.file);
   Dump dump{source.file, rank};
   const bool is_pickled = is_pickle(source.text);
-  const PlainData data = is_pickled ? PlainData::from_pickle(std::move(source)) : PlainData::from_json(source);
+  const PlainData data =
+      is_pickled ? PlainData::from_pickle(std::move(source)) : PlainData::from_json(source);
   DumpReader(data, dump, texts).run();
   return dump;
 }

@@ -19,12 +19,15 @@ bool may_be_member(const Entry& entry) {
 }
 
 Coverage coverage_of(const std::vector<Entry>& entries, const std::vector<LocalGroup>& groups) {
-  const auto has_enqueued = [](const LocalGroup& group) { return group.status && group.status->enqueued >= 0; };
+  const auto has_enqueued = [](const LocalGroup& group) {
+    return group.status && group.status->enqueued >= 0;
+  };
   if (entries.empty()) return std::ranges::any_of(groups, has_enqueued) ? Coverage::active : Coverage::whole;
-  const auto span = static_cast<std::uint64_t>(entries.back().record) - static_cast<std::uint64_t>(entries.front().record);
+  const auto span =
+      static_cast<std::uint64_t>(entries.back().record) - static_cast<std::uint64_t>(entries.front().record);
   const bool has_gaps = span + 1 != entries.size();
-  const bool has_ended =
-      std::ranges::any_of(entries, [](const Entry& e) { return e.retired || e.call.state == State::completed; });
+  const bool has_ended = std::ranges::any_of(
+      entries, [](const Entry& e) { return e.retired || e.call.state == State::completed; });
   if (!has_gaps && entries.front().record == 0) return Coverage::whole;
   return has_gaps || !has_ended ? Coverage::active : Coverage::latest;
 }
@@ -32,7 +35,11 @@ Coverage coverage_of(const std::vector<Entry>& entries, const std::vector<LocalG
 class LaunchFinder {
  public:
   LaunchFinder(const std::vector<Entry>& entries, std::vector<LocalGroup>& groups)
-      : entries_(entries), groups_(groups), seen_(groups.size()), closer_(entries.size(), none), first_(entries.size(), none),
+      : entries_(entries),
+        groups_(groups),
+        seen_(groups.size()),
+        closer_(entries.size(), none),
+        first_(entries.size(), none),
         next_(entries.size(), none) {
     window_.coverage = coverage_of(entries, groups);
   }
@@ -86,14 +93,16 @@ class LaunchFinder {
 
   /// Whether the ring starts with a pending call, and a watchdog is still waiting for one before that.
   bool is_overrun() const {
-    if (window_.calls.empty() || !window_.calls.front().is_pending() || entries_.front().record == 0) return false;
+    if (window_.calls.empty() || !window_.calls.front().is_pending() || entries_.front().record == 0)
+      return false;
     std::vector<const Entry*> oldest(groups_.size());
     for (const Entry& entry : std::views::reverse(entries_)) oldest[entry.call.group] = &entry;
     return std::ranges::any_of(ids(count(groups_)), [&](Id row) {
       const Status status = groups_[row].status.value_or(Status());
       const Entry* entry = oldest[row];
       if (entry == nullptr) return status.completed != status.enqueued;
-      const std::int64_t other_counter = entry->call.is_message() ? entry->collective_sequence : entry->p2p_sequence;
+      const std::int64_t other_counter =
+          entry->call.is_message() ? entry->collective_sequence : entry->p2p_sequence;
       const std::int64_t own_counter = entry->closes ? entry->p2p_sequence : entry->call.sequence;
       return status.completed >= 0 && status.completed < own_counter - 1 && status.completed != other_counter;
     });
@@ -150,7 +159,8 @@ class LaunchFinder {
     const std::optional<Status>& status = groups_[entry.call.group].status;
     const bool is_drained = status && status->enqueued == status->completed;
     if (!entry.call.is_message()) {
-      const bool is_passed = status && entry.p2p_sequence == 0 && entry.collective_sequence <= status->completed;
+      const bool is_passed =
+          status && entry.p2p_sequence == 0 && entry.collective_sequence <= status->completed;
       return is_passed || is_drained ? State::completed : State::scheduled;
     }
     if (entry.has_stack) return entry.stack_has_batch ? State::completed : State::scheduled;

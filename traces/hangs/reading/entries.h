@@ -40,7 +40,7 @@ struct Entry {
   Id p2p_sequence = 0;
   Recorder recorder = Recorder::nccl;
   bool retired = false;
-  bool closes = false;          ///< Whether it is the `coalesced` that ends a batch.
+  bool closes = false;  ///< Whether it is the `coalesced` that ends a batch.
   bool has_stack = false;
   bool stack_has_batch = false;  ///< Whether `batch_isend_irecv` is on its stack.
 };

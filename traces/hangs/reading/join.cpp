@@ -34,8 +34,8 @@ class Joiner {
   Observation run() && {
     const auto twice = std::ranges::adjacent_find(dumps_, {}, &Dump::rank);
     if (twice != dumps_.end()) {
-      throw InvalidInput(fmt::format("this is rank {}'s dump, and so is {}; give the dumps of one hang", twice->rank,
-                                     std::next(twice)->file),
+      throw InvalidInput(fmt::format("this is rank {}'s dump, and so is {}; give the dumps of one hang",
+                                     twice->rank, std::next(twice)->file),
                          twice->file);
     }
     for (const Id dump : ids(count(dumps_))) find_listed_groups(dump);
@@ -71,13 +71,15 @@ class Joiner {
       // gloo lists every group under an empty name, each in place of the last.
       if (local.name.empty() || observation_.texts[local.members].size() <= 2) continue;
       const auto [found, is_new] = known_.try_emplace({local.name, local.members});
-      if (is_new) found->second = add_group(local, ranks_listed(observation_.texts[local.members], dump.file));
+      if (is_new)
+        found->second = add_group(local, ranks_listed(observation_.texts[local.members], dump.file));
       row = found->second;
       if (local.pg_id && !is_member(row, dump.rank)) {
-        throw InvalidInput(fmt::format("the name says that this is rank {}'s dump, but it uses group {}, which has "
-                                       "no such rank; name each file by its global rank",
-                                       dump.rank, quote(local.name)),
-                           dump.file);
+        throw InvalidInput(
+            fmt::format("the name says that this is rank {}'s dump, but it uses group {}, which has "
+                        "no such rank; name each file by its global rank",
+                        dump.rank, quote(local.name)),
+            dump.file);
       }
     }
   }
@@ -106,7 +108,8 @@ class Joiner {
     std::vector<bool> has_messages(observation_.groups.size());
     const auto for_each_group = [&](auto visit) {
       for (const Id dump : ids(count(dumps_))) {
-        for (const Id i : ids(count(rows_[dump]))) visit(dumps_[dump].window, dumps_[dump].groups[i], rows_[dump][i]);
+        for (const Id i : ids(count(rows_[dump])))
+          visit(dumps_[dump].window, dumps_[dump].groups[i], rows_[dump][i]);
       }
     };
     for_each_group([&](Window& /*window*/, const LocalGroup& local, Id row) {
@@ -115,8 +118,10 @@ class Joiner {
       observation_.groups[row].counts_messages |= local.counts_messages;
     });
     for_each_group([&](Window& window, const LocalGroup& local, Id row) {
-      const auto enqueued = static_cast<Id>(local.status ? std::max<std::int64_t>(local.status->enqueued, 0) : 0);
-      const bool has_entries = window.coverage > Coverage::active && (local.collectives > 0 || local.own_index != none);
+      const auto enqueued =
+          static_cast<Id>(local.status ? std::max<std::int64_t>(local.status->enqueued, 0) : 0);
+      const bool has_entries =
+          window.coverage > Coverage::active && (local.collectives > 0 || local.own_index != none);
       const bool is_believed = !has_entries && (!has_messages[row] || enqueued <= highest[row]);
       window.collectives[row] = std::max(local.collectives, is_believed ? enqueued : 0);
     });
@@ -149,6 +154,8 @@ class Joiner {
 
 }  // namespace
 
-Observation join_dumps(std::vector<Dump> dumps, Texts& texts) { return Joiner(std::move(dumps), texts).run(); }
+Observation join_dumps(std::vector<Dump> dumps, Texts& texts) {
+  return Joiner(std::move(dumps), texts).run();
+}
 
 }  // namespace pipevet::hangs

@@ -3,6 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+#include <cstring>
+
 #include "schedules/base/error.h"
 #include "traces/hangs/reading/plain_data.h"
 
@@ -12,10 +15,10 @@ class Unpickler {
  public:
   explicit Unpickler(PlainData& data) : data_(data), stack_(data.stack_), bytes_(data.characters_) {}
 
-  void run() {
+  /// A dump has a hundred opcodes for each entry, so none of them may cost a call.
+  [[gnu::flatten]] void run() {
     try {
-      while (obey(static_cast<Opcode>(unsigned_number(1)))) {
-      }
+      while (obey(static_cast<Opcode>(unsigned_number(1)))) recall_run();
     } catch (const EndOfFile&) {
       return data_.end_early();
     }
@@ -87,12 +90,13 @@ class Unpickler {
 
   std::uint64_t unsigned_number(std::size_t size) {
     const std::size_t first = skip(size);
+    static_assert(std::endian::native == std::endian::little);
     std::uint64_t number = 0;
-    for (std::size_t i = size; i-- > 0;) number = (number << 8U) | static_cast<std::uint8_t>(bytes_[first + i]);
+    if (size > 0) std::memcpy(&number, &bytes_[first], std::min(size, sizeof number));
     return number;
   }
 
-  /// A number of more than 64 bits keeps its low ones. Only times and ids are that large.
+  /// A number of more than 64 bits keeps its low ones.
   std::int64_t signed_number(std::size_t size) {
     const std::uint64_t bits = unsigned_number(size);
     if (size == 0 || size >= 8) return static_cast<std::int64_t>(bits);
@@ -100,14 +104,12 @@ class Unpickler {
     return static_cast<std::int64_t>((bits ^ sign) - sign);
   }
 
-  void push_integer(std::int64_t number) { stack_.push_back({.number = number, .type = Type::integer}); }
+  void push_integer(std::int64_t number) { stack_.emplace_back(Type::integer, number); }
   void push_real() {
     skip(8);
-    stack_.push_back({.type = Type::real});
+    stack_.emplace_back(Type::real, 0);
   }
-  void push_text(std::size_t size) {
-    stack_.push_back({static_cast<std::int64_t>(skip(size)), static_cast<Id>(size), Type::text});
-  }
+  void push_text(std::size_t size) { stack_.push_back(Value::text_at(skip(size), size)); }
 
   /// Where the stack's last items start. They must lie above the last mark.
   std::size_t last(std::size_t items) const {
@@ -122,7 +124,7 @@ class Unpickler {
   }
 
   void add_to(Type type, std::size_t begin) {
-    if (begin == 0 || stack_[begin - 1].type != type) fail();
+    if (begin == 0 || stack_[begin - 1].type() != type) fail();
     data_.move_into(stack_[begin - 1], begin);
   }
   void make_tuple(std::size_t begin) {
@@ -135,7 +137,8 @@ class Unpickler {
 
   void remember(std::size_t slot) {
     if (slot > next_) fail();
-    if (slot >= memo_.size()) memo_.resize(slot + 1);
+    if (slot == memo_.size()) return memo_.push_back(stack_[last(1)]);
+    if (slot > memo_.size()) memo_.resize(slot + 1);
     memo_[slot] = stack_[last(1)];
   }
   void recall(std::size_t slot) {
@@ -143,14 +146,28 @@ class Unpickler {
     stack_.push_back(memo_[slot]);
   }
 
+  /// Obeys the short references that come next. Most of a dump is runs of them: its keys, names and frames.
+  void recall_run() {
+    const std::string_view bytes = bytes_;
+    const std::span<const Value> memo = memo_;
+    std::size_t next = next_;
+    for (; next + 1 < bytes.size() && bytes[next] == BINGET; next += 2) {
+      const auto slot = static_cast<std::uint8_t>(bytes[next + 1]);
+      if (slot >= memo.size()) break;
+      stack_.push_back(memo[slot]);
+    }
+    next_ = next;
+  }
+
   [[noreturn]] void fail() const {
     throw InvalidInput(fmt::format("this pickle is damaged at byte {}", next_ - 1), data_.file_);
   }
   [[noreturn]] void refuse(std::uint8_t opcode) const {
-    throw InvalidInput(fmt::format("this pickle is damaged, or holds more than plain data: byte {} is the opcode "
-                                   "{:#04x}. None of it was run",
-                                   next_ - 1, opcode),
-                       data_.file_);
+    throw InvalidInput(
+        fmt::format("this pickle is damaged, or holds more than plain data: byte {} is the opcode "
+                    "{:#04x}. None of it was run",
+                    next_ - 1, opcode),
+        data_.file_);
   }
 
   PlainData& data_;
@@ -164,7 +181,7 @@ PlainData PlainData::from_pickle(Source source) {
   PlainData data(source);
   data.characters_ = std::move(source.text);
   // Most items of a dump are references, of two bytes or five.
-  data.items_.reserve(data.characters_.size() / 3);
+  data.items_.reserve(data.characters_.size() / 2);
   Unpickler(data).run();
   return data;
 }

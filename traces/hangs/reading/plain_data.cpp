@@ -1,7 +1,5 @@
 #include "traces/hangs/reading/plain_data.h"
 
-#include "schedules/base/limits.h"
-
 namespace pipevet::hangs {
 
 PlainData::PlainData(const Source& source)
@@ -10,7 +8,7 @@ PlainData::PlainData(const Source& source)
 }
 
 void PlainData::move_into(Value container, std::size_t begin) {
-  Container& row = containers_[static_cast<std::size_t>(container.number)];
+  Container& row = containers_[container.row()];
   (row.first == none ? row.first : runs_[row.last].next) = count(runs_);
   row.last = count(runs_);
   const std::span moved = std::span(stack_).subspan(begin);

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "schedules/base/limits.h"
 #include "schedules/formats/source.h"
-#include "schedules/base/table.h"
 
 namespace pipevet::hangs {
 
@@ -18,13 +18,34 @@ class PlainData {
  public:
   enum class Type : std::uint8_t { null, integer, real, text, list, dict };
 
-  /// A boolean is an integer, and a tuple is a list. A real number keeps no value.
-  struct Value {
-    std::int64_t number = 0;  ///< An integer's value, a text's offset, or a container's row.
-    Id size = 0;              ///< A text's length.
-    Type type = Type::null;
+  /// An item, in one word. A boolean is an integer, and a tuple is a list. A real number keeps no value.
+  class Value {
+   public:
+    Value() = default;
+    /// An integer keeps its low 61 bits. Only times and ids have more.
+    Value(Type type, std::int64_t number)
+        : bits_((static_cast<std::uint64_t>(number) << 3U) | static_cast<std::uint64_t>(type)) {}
+    static Value text_at(std::size_t offset, std::size_t size) {
+      return {Type::text, static_cast<std::int64_t>((offset << size_bits) | size)};
+    }
 
-    bool is_container() const { return type >= Type::list; }
+    Type type() const { return static_cast<Type>(bits_ & 7U); }
+    bool is_container() const { return type() >= Type::list; }
+    std::int64_t number() const {
+      return static_cast<std::int64_t>(bits_) >> 3;
+    }  // NOLINT(*-signed-bitwise): it keeps the sign.
+    /// A container's number, which is below `containers()`.
+    std::size_t row() const { return bits_ >> 3U; }
+    std::size_t offset() const { return row() >> size_bits; }
+    std::size_t size() const { return row() & ((1U << size_bits) - 1); }
+    /// Texts are equal here only if they are one item of the file.
+    bool operator==(const Value&) const = default;
+
+   private:
+    static constexpr unsigned size_bits = 28;
+    static_assert(limits::dump_bytes.most < (1U << size_bits));
+
+    std::uint64_t bits_ = 0;
   };
 
   /// Reads a pickle without running any of it. Throws InvalidInput for one that holds more than plain data.
@@ -39,36 +60,25 @@ class PlainData {
 
   /// The characters of a text, or none for a value of another type.
   std::string_view text(Value value) const {
-    if (value.type != Type::text) return {};
-    return std::string_view(characters_).substr(static_cast<std::size_t>(value.number), value.size);
+    if (value.type() != Type::text) return {};
+    spend(value.size());
+    return std::string_view(characters_).substr(value.offset(), value.size());
   }
 
-  /// Calls `visit(item)` for each item of a container. A dict's items are its keys and values in turn.
+  /// Calls `visit(item)` for each item of a list.
   template <class Visit>
-  void items(Value container, Visit visit) const {
-    if (!container.is_container()) return;
-    const Id first = containers_[static_cast<std::size_t>(container.number)].first;
-    for (Id run = first; run != none; run = runs_[run].next) {
-      spend(runs_[run].size + 1);
-      for (const Value item : std::span(items_).subspan(runs_[run].begin, runs_[run].size)) visit(item);
-    }
+  void items(Value list, Visit visit) const {
+    for_each_run(list, Type::list, [&](std::span<const Value> run) {
+      for (const Value item : run) visit(item);
+    });
   }
 
   /// Calls `visit(key, value)` for each field of a dict.
   template <class Visit>
   void fields(Value dict, Visit visit) const {
-    if (dict.type != Type::dict) return;
-    std::optional<Value> key;
-    items(dict, [&](Value item) {
-      if (key) visit(text(*key), item);
-      key = key ? std::nullopt : std::optional(item);
+    for_each_run(dict, Type::dict, [&](std::span<const Value> run) {
+      for (std::size_t i = 1; i < run.size(); i += 2) visit(run[i - 1], run[i]);
     });
-  }
-
-  /// Counts work against what the file's size allows, since shared items can make a small file a large one.
-  void spend(std::size_t work) const {
-    if (work > allowance_) refuse_repeats();
-    allowance_ -= work;
   }
 
  private:
@@ -88,8 +98,23 @@ class PlainData {
 
   explicit PlainData(const Source& source);
 
+  /// Counts work against what the file's size allows, since shared items can make a small file a large one.
+  void spend(std::size_t work) const {
+    if (work > allowance_) refuse_repeats();
+    allowance_ -= work;
+  }
+
+  template <class Visit>
+  void for_each_run(Value container, Type type, Visit visit) const {
+    if (container.type() != type) return;
+    for (Id run = containers_[container.row()].first; run != none; run = runs_[run].next) {
+      spend(runs_[run].size + 1);
+      visit(std::span(items_).subspan(runs_[run].begin, runs_[run].size));
+    }
+  }
+
   void push_container(Type type) {
-    stack_.push_back({.number = count(containers_), .type = type});
+    stack_.emplace_back(type, count(containers_));
     containers_.emplace_back();
   }
   /// Moves the stack's items from `begin` on into a container.
@@ -107,6 +132,22 @@ class PlainData {
   std::vector<std::size_t> marks_;  ///< For each container that is being filled, where its items start.
   bool is_cut_short_ = false;
   mutable std::size_t allowance_;
+};
+
+/// Remembers what was made of the last few texts. A pickle has each key and name once, and then refers to it.
+template <class Result>
+class TextCache {
+ public:
+  template <class Make>
+  const Result& of(PlainData::Value text, Make make) {
+    auto& [known, result] = slots_.at(text.offset() % slots_.size());
+    if (known != text || text.type() != PlainData::Type::text) result = make();
+    known = text;
+    return result;
+  }
+
+ private:
+  std::array<std::pair<PlainData::Value, Result>, 1024> slots_{};
 };
 
 }  // namespace pipevet::hangs

@@ -14,15 +14,15 @@ class JsonEvents final : public nlohmann::json::json_sax_t {
 
   bool null() override { return push({}); }
   bool boolean(bool value) override { return number_integer(value ? 1 : 0); }
-  bool number_integer(number_integer_t value) override { return push({.number = value, .type = Type::integer}); }
+  bool number_integer(number_integer_t value) override { return push({Type::integer, value}); }
   bool number_unsigned(number_unsigned_t value) override {
     return number_integer(static_cast<number_integer_t>(value));
   }
   bool number_float(number_float_t /*value*/, const string_t& /*text*/) override {
-    return push({.type = Type::real});
+    return push({Type::real, 0});
   }
   bool string(string_t& value) override {
-    push({count(data_.characters_), count(value), Type::text});
+    push(PlainData::Value::text_at(data_.characters_.size(), value.size()));
     data_.characters_ += value;
     return true;
   }
@@ -67,7 +67,8 @@ class JsonEvents final : public nlohmann::json::json_sax_t {
 
 PlainData PlainData::from_json(const Source& source) {
   PlainData data(source);
-  const std::string_view text = std::string_view(source.text).substr(0, source.text.find_last_not_of(" \r\n") + 1);
+  const std::string_view text =
+      std::string_view(source.text).substr(0, source.text.find_last_not_of(" \r\n") + 1);
   JsonEvents events(data, text);
   nlohmann::json::sax_parse(text, &events);
   return data;

@@ -11,8 +11,8 @@
 
 namespace pipevet::hangs {
 
-/// Numbers the strings of all ranks, so that each is kept once. Row 0 is the empty string. Several threads may
-/// use it at a time.
+/// Numbers the strings of all ranks, so that each is kept once. Row 0 is the empty string. Several threads
+/// may use it at a time.
 class Texts {
  public:
   Texts() { row_of(""); }

@@ -20,8 +20,8 @@ constexpr std::string_view timeout_mark = "Watchdog caught collective operation 
 constexpr std::string_view trace_mark = "Stack trace of the failed collective:";
 constexpr std::string_view rank_mark = "[rank";
 /// How releases, from the newest, introduce the number of the call in the line that names its group.
-constexpr std::array<std::string_view, 3> failure_marks{"at work sequence id: ", "by watchdog at work: ",
-                                                        "Timeout at NCCL work: "};
+constexpr std::array<std::string_view, 3> failure_marks{
+    "at work sequence id: ", "by watchdog at work: ", "Timeout at NCCL work: "};
 
 constexpr auto symptoms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"Could not acquire GIL", "its watchdog could not get Python's lock, so some thread holds it"},
@@ -63,7 +63,8 @@ bool WatchdogLog::read(const Source& source) {
       const std::string_view place = after(line, " from ");
       const std::size_t colon = place.rfind(':');
       std::string& site = ranks_[traced_rank_].site;
-      if (site.empty()) site = site_of(place.substr(0, colon), parse_number<Id>(trim(place.substr(colon + 1))).value_or(0));
+      if (site.empty())
+        site = site_of(place.substr(0, colon), parse_number<Id>(trim(place.substr(colon + 1))).value_or(0));
       continue;
     }
     traced_rank_ = none;
@@ -79,13 +80,18 @@ bool WatchdogLog::read(const Source& source) {
 }
 
 void WatchdogLog::read_message(std::optional<Id> rank, std::string_view text, const std::string& file) {
+  if (rank && *rank < limits::ranks.most && has(text, "]: Traceback (most recent call last)")) {
+    ranks_[*rank].symptoms.insert("it raised an exception");
+  }
   if (!has(text, "NCCL")) return;
   const auto mentions = [&](std::string_view mark) { return has(text, mark); };
-  const auto* symptom = std::ranges::find_if(symptoms, mentions, &std::pair<std::string_view, std::string_view>::first);
+  const auto* symptom =
+      std::ranges::find_if(symptoms, mentions, &std::pair<std::string_view, std::string_view>::first);
   const bool names_group = std::ranges::any_of(failure_marks, mentions);
   const std::optional<Id> index = number_after<Id>(text, "Rank ");
   if (!rank) rank = index;
-  if (!rank || !(mentions(timeout_mark) || mentions(trace_mark) || names_group || symptom != symptoms.end())) return;
+  if (!rank || !(mentions(timeout_mark) || mentions(trace_mark) || names_group || symptom != symptoms.end()))
+    return;
 
   limits::ranks.check(std::uint64_t{*rank} + 1, file);
   ++messages_;
@@ -101,7 +107,8 @@ void WatchdogLog::read_timeout(Rank& rank, Id index, std::string_view work) {
   const std::optional<Id> sequence = number_after<Id>(work, "SeqNum=");
   // A line that was wrapped or cut may end in the middle of a field.
   const auto size_after = [&](std::string_view mark) {
-    return has(after(work, mark), ",") ? number_after<std::int64_t>(work, mark).value_or(unknown_size) : unknown_size;
+    return has(after(work, mark), ",") ? number_after<std::int64_t>(work, mark).value_or(unknown_size)
+                                       : unknown_size;
   };
   if (!sequence || !has(after(work, "OpType="), ",")) return;
   Timeout timeout{.operation = std::string(up_to(after(work, "OpType="), ",")),
@@ -116,7 +123,8 @@ void WatchdogLog::read_timeout(Rank& rank, Id index, std::string_view work) {
   if (!is_repeated) rank.timeouts.push_back(std::move(timeout));
 }
 
-/// The prefix is `[PG ID 3 PG GUID 6(tp) Rank 0]`, or in older releases `[PG 6 (tp) Rank 0]` or `[PG 6 Rank 0]`.
+/// The prefix is `[PG ID 3 PG GUID 6(tp) Rank 0]`, or in older releases `[PG 6 (tp) Rank 0]` or `[PG 6 Rank
+/// 0]`.
 void WatchdogLog::name_group(Rank& rank, std::string_view text) {
   std::optional<Id> sequence = number_after<Id>(text, "SeqNum=");
   for (const std::string_view mark : failure_marks) {
@@ -142,13 +150,17 @@ Observation WatchdogLog::observation() const {
       // Where no line names the group, ranks whose index is their global rank are taken to share one.
       const Id owner = timeout.group.empty() && timeout.index != rank ? rank : none;
       const auto [group, is_new] = groups.try_emplace({timeout.group, owner}, count(observation.groups));
-      if (is_new) observation.groups.push_back({.name = timeout.group, .description = timeout.description, .is_listed = false});
+      if (is_new)
+        observation.groups.push_back(
+            {.name = timeout.group, .description = timeout.description, .is_listed = false});
       // A later timeout in one group is of a later attempt of the job.
-      if (std::erase_if(window.calls, [row = group->second](const Call& call) { return call.group == row; }) == 0) {
+      if (std::erase_if(window.calls,
+                        [row = group->second](const Call& call) { return call.group == row; }) == 0) {
         observation.groups[group->second].members.push_back(rank);
       }
-      // The number of a batch may count p2p launches, and says nothing of other ranks' calls.
-      const bool is_send = timeout.operation == "send" || timeout.operation == "coalesced";
+      // A coalesced launch may be a batch of messages, unless its sizes are those of a gather or a scatter.
+      const bool is_resized = timeout.in > 0 && timeout.out > 0 && timeout.in != timeout.out;
+      const bool is_send = timeout.operation == "send" || (timeout.operation == "coalesced" && !is_resized);
       const Kind other = timeout.operation == "recv" ? Kind::receive : Kind::collective;
       if (!is_send && other == Kind::collective) window.collectives[group->second] = timeout.sequence;
       window.calls.push_back({.in = timeout.in,
@@ -169,7 +181,8 @@ Observation WatchdogLog::observation() const {
 void WatchdogLog::add_to(Observation& observation) const {
   for (const auto& [rank, own] : ranks_) {
     observation.timed_out |= !own.timeouts.empty();
-    if (rank < observation.ranks.size()) observation.ranks[rank].symptoms = {own.symptoms.begin(), own.symptoms.end()};
+    if (rank < observation.ranks.size())
+      observation.ranks[rank].symptoms = {own.symptoms.begin(), own.symptoms.end()};
   }
 }
 

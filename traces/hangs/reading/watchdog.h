@@ -14,7 +14,7 @@ class WatchdogLog {
   /// Reads one more log, and returns whether it has a line of a watchdog. Throws InvalidInput.
   bool read(const Source& source);
 
-  bool empty() const { return ranks_.empty(); }
+  bool empty() const { return messages_ == 0; }
   /// What the logs tell alone: the calls that timed out.
   Observation observation() const;
   /// Adds to what dumps tell: that a watchdog gave up, and the state of each process.

@@ -25,6 +25,7 @@ _BOOKKEEPING = {
     "_has_compatible_shallow_copy_type",
     "_wrap_tensor_autograd",
 }
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _UNRECORDED = _ALLOCATORS | _BOOKKEEPING
 _COPIES = {"clone", "_to_copy", "copy_"}
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -64,10 +65,18 @@ class Accesses(TorchDispatchMode):
         with torch._C.DisableTorchFunction():
             if func.is_view or torch.Tag.inplace_view in func.tags or name in _UNRECORDED:
                 return func(*args, **kwargs)
+            if name in _PRODUCTS and func._overloadname in ("dtype", "dtype_out"):
+                return self._widened(func.overloadpacket, *args, **kwargs)
             operation = Operation(func, args, kwargs)
             if operation.is_meta or func.namespace in ("profiler", "prim"):
                 return func(*args, **kwargs)
             return self._run(operation) if func.namespace == "aten" else self._look_inside(operation)
+
+    def _widened(self, product: Any, *args: Any, **kwargs: Any) -> Any:
+        """A matrix product with an `out_dtype`, which has no kernel for the CPU."""
+        *operands, dtype = args
+        with self:
+            return product(*(operand.to(dtype) for operand in operands), **kwargs)
 
     def _look_inside(self, operation: Operation) -> Any:
         """Runs a library's operator, such as a functional collective, so that the operators in it are seen."""
@@ -131,7 +140,9 @@ class Accesses(TorchDispatchMode):
         elif torch.Tag.dynamic_output_shape in tags:
             what = f"the size of the result of {name}"
             if name in ("index", "masked_select"):
-                masks = [tensor for tensor in operation.reads[1:] if tensor.dtype in (torch.bool, torch.uint8)]
+                masks = [
+                    tensor for tensor in operation.reads[1:] if tensor.dtype in (torch.bool, torch.uint8)
+                ]
                 if not masks:
                     return
                 source = next(filter(None, map(recorder.memory.made_up_at, masks)), None)

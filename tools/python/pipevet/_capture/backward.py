@@ -20,7 +20,9 @@ class Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(("tensors", "grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
+        given = (
+            dict(zip(("tensors", "grad_tensors", "keep_graph", "create_graph"), args, strict=False)) | kwargs
+        )
         # With create_graph, as for a gradient penalty, a backward is part of the forward.
         if not in_backward() and not given["create_graph"]:
             self._recorder.on_backward(given["tensors"], given["grad_tensors"])

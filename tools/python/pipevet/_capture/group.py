@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from torch import Tensor, distributed
@@ -68,6 +69,10 @@ class Group(distributed.ProcessGroup):
 
     def getGroupName(self) -> str:
         return self.registered_as
+
+    def _get_backend(self, device: object) -> SimpleNamespace:
+        """What torch.distributed.pipelining asks of a back end before it makes a group for each edge."""
+        return SimpleNamespace(supports_splitting=True, options=SimpleNamespace(_timeout=None))
 
     group_name = property(getGroupName)
     group_desc = property(lambda self: self.comm)

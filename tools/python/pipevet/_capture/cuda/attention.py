@@ -42,16 +42,22 @@ def _flex_attention(
     return_aux: Any = None,
 ) -> Any:
     scores = _scores(query, key, scale)
-    indices = torch.meshgrid([scores.new_ones(size).long().cumsum(0) - 1 for size in scores.shape], indexing="ij")
+    indices = torch.meshgrid(
+        [scores.new_ones(size).long().cumsum(0) - 1 for size in scores.shape], indexing="ij"
+    )
     scores = scores if score_mod is None else score_mod(scores, *indices)
     is_visible = torch.ones_like(scores, dtype=torch.bool)
     if block_mask is not None:
-        rows, columns = (index[0, 0] // size for index, size in zip(indices[2:], block_mask.BLOCK_SIZE, strict=True))
+        rows, columns = (
+            index[0, 0] // size for index, size in zip(indices[2:], block_mask.BLOCK_SIZE, strict=True)
+        )
         is_visible = block_mask.to_dense().bool()[..., rows, columns] & block_mask.mask_mod(*indices)
     output, scores = _attend(scores, is_visible, value)
     if return_aux is not None:
         extras = {"lse": scores.logsumexp(-1), "max_scores": scores.amax(-1).detach()}
-        return output, flex.AuxOutput(**{name: each for name, each in extras.items() if getattr(return_aux, name)})
+        return output, flex.AuxOutput(
+            **{name: each for name, each in extras.items() if getattr(return_aux, name)}
+        )
     return (output, scores.logsumexp(-1)) if return_lse else output
 
 
@@ -77,7 +83,10 @@ def _varlen_attn(
     enable_gqa: bool = False,
     num_splits: int | None = None,
 ) -> Any:
-    (sequence_q, left_q), (sequence_k, left_k) = _positions(cu_seq_q, len(query)), _positions(cu_seq_k, len(key))
+    (sequence_q, left_q), (sequence_k, left_k) = (
+        _positions(cu_seq_q, len(query)),
+        _positions(cu_seq_k, len(key)),
+    )
     is_visible, ahead = sequence_q[:, None] == sequence_k, left_q[:, None] - left_k
     for distance, most in zip((-ahead, ahead), window_size, strict=True):
         is_visible = is_visible if most < 0 else is_visible & (distance <= most)

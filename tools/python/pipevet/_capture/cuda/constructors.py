@@ -42,7 +42,13 @@ def install(recorder: Recorder, patches: Patches) -> None:
 
     @replaces_init(DistributedDataParallel)
     def _(
-        init: Any, self: Any, module: Any, device_ids: Any = None, output_device: Any = None, *more: Any, **kw: Any
+        init: Any,
+        self: Any,
+        module: Any,
+        device_ids: Any = None,
+        output_device: Any = None,
+        *more: Any,
+        **kw: Any,
     ) -> None:
         init(self, module, None, None, *more, **kw)
         if device_ids:
@@ -65,7 +71,9 @@ def install(recorder: Recorder, patches: Patches) -> None:
         init(self, "cpu" if device_type == "cuda" else device_type, dtype or usual, *args, **kwargs)
 
     @replaces_init(torch.amp.GradScaler)
-    def _(init: Any, self: Any, device: str = "", init_scale: float = _LOSS_SCALE, *more: Any, **kw: Any) -> None:
+    def _(
+        init: Any, self: Any, device: str = "", init_scale: float = _LOSS_SCALE, *more: Any, **kw: Any
+    ) -> None:
         init(self, "cpu", min(init_scale, _LOSS_SCALE), *more, **kw)
 
     @replaces_init(_device.DeviceContext)

@@ -98,7 +98,9 @@ class Devices(TorchFunctionMode):
         with places.putting(place):
             result = values.call(self._recorder, func, args, kwargs)
         if has_memory(result) and places.of(result) is None:
-            shares = any(has_memory(each) and each.untyped_storage() is result.untyped_storage() for each in operands)
+            shares = any(
+                has_memory(each) and each.untyped_storage() is result.untyped_storage() for each in operands
+            )
             if not shares:
                 places.put(result, places.inherited(operands) if device is None and place is None else place)
         elif is_gpu(place) and has_memory(result) and is_host(places.of(result)):
@@ -108,6 +110,12 @@ class Devices(TorchFunctionMode):
     def _attribute(self, func: Any, attribute: str, args: Any) -> Any:
         if attribute == "data" and func.__name__ == "__set__":
             self._recorder.on_swap(args[0])
+            if args[0].numel() == 1 and any(
+                f.f_code.co_name == "deallocate_output_tensor" for f in sites.frames()
+            ):
+                # Megatron drops a loss's value here, and then multiplies it by the loss scale.
+                with torch._C.DisableTorchFunction():
+                    args = args[0], args[0].data.reshape(1)
         result, places, tensor = func(*args), self._places, args[0]
         if func.__name__ == "__set__" or attribute not in ("device", "is_cuda", "is_cpu", "data"):
             return result
@@ -168,7 +176,9 @@ class Devices(TorchFunctionMode):
             place = places.of(other)
         elif _is_device(other) and str(other) != "meta":
             place = places.meant_by(other, from_pytorch)
-            args, kwargs = ((tensor, "cpu", *args[2:]), kwargs) if args[1:] else (args, kwargs | {"device": "cpu"})
+            args, kwargs = (
+                ((tensor, "cpu", *args[2:]), kwargs) if args[1:] else (args, kwargs | {"device": "cpu"})
+            )
         else:
             place = places.of(tensor)
             return self._convert(lambda: func(*args, **kwargs), place and max(place, HOST))

@@ -26,7 +26,9 @@ class GpuGenerator:
     @contextmanager
     def watch(self, operation: Operation) -> Iterator[None]:
         """Lets a random operator on the GPU draw from this generator."""
-        if not (operation.is_random and operation.kwargs.get("generator") is None and self._is_on_gpu(operation)):
+        if not (
+            operation.is_random and operation.kwargs.get("generator") is None and self._is_on_gpu(operation)
+        ):
             yield
             return
         host = torch.default_generator.get_state()

@@ -29,10 +29,14 @@ def add_kernel(recorder: Recorder, operation: Operation, writes: Sequence[torch.
         "writes": list(map(region, writes)),
         "at": operation.site,
     }
-    crosses = operation.name in ("copy_", "_to_copy") and any(map(is_host, places)) and any(map(is_gpu, places))
+    crosses = (
+        operation.name in ("copy_", "_to_copy") and any(map(is_host, places)) and any(map(is_gpu, places))
+    )
     is_queued = operation.kwargs.get("non_blocking") or (crosses and operation.args[2:] == (True,))
     if crosses and is_queued:
-        fields["queued"] = [region(each) for each, place in zip(tensors, places, strict=True) if place == PINNED]
+        fields["queued"] = [
+            region(each) for each, place in zip(tensors, places, strict=True) if place == PINNED
+        ]
     _add(recorder, operation.name, PINNED in places and all(map(is_host, places)), **fields)
     if crosses and not is_queued:
         recorder.finish_stream()

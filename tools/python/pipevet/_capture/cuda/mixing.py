@@ -55,4 +55,6 @@ def check_call(recorder: Recorder, call: Call) -> None:
     """For a call on NCCL. A script that uses no GPU at all is taken to name that back end only for show."""
     places = recorder.places
     if places.uses_gpu and any(is_host(places.of(tensor)) for tensor in [*call.inputs, *call.outputs]):
-        _report(recorder, f"{call.name} gets a tensor on cpu, and its group has only NCCL", "move it to the GPU")
+        _report(
+            recorder, f"{call.name} gets a tensor on cpu, and its group has only NCCL", "move it to the GPU"
+        )

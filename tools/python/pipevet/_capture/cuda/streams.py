@@ -94,7 +94,9 @@ class Gpu:
 
     def install(self, patches: Patches) -> None:
         stand_ins: dict[str, Any] = {
-            "Stream": class_like(Stream, lambda *args, **kwargs: Stream(self, f"stream {next(self._numbers)}")),
+            "Stream": class_like(
+                Stream, lambda *args, **kwargs: Stream(self, f"stream {next(self._numbers)}")
+            ),
             "Event": class_like(Event, lambda *args, **kwargs: Event(self)),
             "stream": self.stream,
             "set_stream": self.set_stream,

@@ -47,10 +47,14 @@ def _is_followed(arrival: Arrival) -> bool:
 class Walk:
     """With `obeys_detach`, the derivative stops wherever the user's code detaches a tensor and computes on."""
 
-    def __init__(self, send: Callable[[Owe], None], ask: Callable[[Collect], Any], obeys_detach: bool) -> None:
+    def __init__(
+        self, send: Callable[[Owe], None], ask: Callable[[Collect], Any], obeys_detach: bool
+    ) -> None:
         self.derivatives: dict[tuple[int, int], torch.Tensor | None] = {}  # By a Start's leaf and steps.
         self.flows: set[Flow] = set()
-        self.detaches: dict[str, float] = {}  # The site of each detach that the derivative reaches, and its size.
+        self.detaches: dict[
+            str, float
+        ] = {}  # The site of each detach that the derivative reaches, and its size.
         self.failure: CannotDifferentiate | None = None
         self._send = send
         self._ask = ask

@@ -37,7 +37,9 @@ def _other_inputs(ours: Evidence, theirs: Evidence) -> str | None:
     if draws[0] != draws[1]:
         return "draw different random numbers"
     wider, narrower = map(_shares, sorted((ours, theirs), key=lambda each: -len(each.trainings)))
-    is_same = wider.keys() == narrower.keys() and all(math.isclose(wider[key], narrower[key]) for key in wider)
+    is_same = wider.keys() == narrower.keys() and all(
+        math.isclose(wider[key], narrower[key]) for key in wider
+    )
     return None if is_same or wider.keys() < narrower.keys() else "train on different data"
 
 
@@ -75,14 +77,18 @@ class _Comparison:
         odd = [match for match in wrong if self.error(match, self.factor) > self._tolerance]
         ours, theirs = _effective_loss(self._ours), _effective_loss(self._theirs)
         # A loss's factor is measured on the gradients, so a run with wrong ones gives it only roughly.
-        is_measured = not any(each.weights_in(State.DIFFERENT, State.SCALED) for each in (self._ours, self._theirs))
+        is_measured = not any(
+            each.weights_in(State.DIFFERENT, State.SCALED) for each in (self._ours, self._theirs)
+        )
         tolerance = self._tolerance if is_measured or not wrong else math.inf
         if abs(ours - theirs) > tolerance * max(abs(theirs), 1e-3):
             yield self._loss(ours, theirs, is_scale=not odd)
         elif wrong and not odd:
             yield self._all_scaled()
         else:
-            groups = grouped(sorted(odd, key=lambda match: -self.error(match, self.factor)), lambda each: each.weight.name)
+            groups = grouped(
+                sorted(odd, key=lambda match: -self.error(match, self.factor)), lambda each: each.weight.name
+            )
             yield from (self._gradient(group[0]) for group in groups)
 
     def _loss(self, ours: float, theirs: float, is_scale: bool) -> Note:
@@ -93,7 +99,9 @@ class _Comparison:
             return note("wrong-loss", "the loss is not that of the other run", site, details, hint)
         ratio = float(simple_fraction(ours / theirs, self._tolerance) or ours / theirs)
         hint = "a sum and a mean over ranks or microbatches may be mixed up"
-        return note("wrong-loss", f"the loss is {ratio:.4g} times that of the other run", site, details, hint, ratio)
+        return note(
+            "wrong-loss", f"the loss is {ratio:.4g} times that of the other run", site, details, hint, ratio
+        )
 
     def _all_scaled(self) -> Note:
         message = f"every gradient is {self.factor:.4g} times that of the other run"
@@ -102,7 +110,9 @@ class _Comparison:
         if site is None:
             return note("grad-scale", message, self._site, factor=self.factor)
         ours, theirs = (clip.factor if clip else 1 for clip in clips)
-        details = [f"{sites.short(site)}: they are clipped by {ours:.4g}, and in the other run by {theirs:.4g}"]
+        details = [
+            f"{sites.short(site)}: they are clipped by {ours:.4g}, and in the other run by {theirs:.4g}"
+        ]
         hint = "the norm must count each shard, and each replicated parameter once"
         return note("grad-scale", message, site, details, hint, self.factor)
 
@@ -117,7 +127,9 @@ class _Comparison:
         return note("wrong-grad", message, self._site)
 
 
-def _with_doubt(verdict: Verdict, message: str, hint: str | None = None, details: Sequence[str] = ()) -> Verdict:
+def _with_doubt(
+    verdict: Verdict, message: str, hint: str | None = None, details: Sequence[str] = ()
+) -> Verdict:
     """The verdict of one run, where the comparison cannot be made."""
     if not any(finding["rule"] != "undecided" for finding in verdict.findings):
         verdict.findings.append(note("undecided", message, None, details, hint))
@@ -129,14 +141,20 @@ def _unsettled(ours: Evidence, theirs: Evidence, matched: set[Weight]) -> list[W
     doubtful = ours.weights_in(State.DIFFERENT, State.SCALED, State.AMBIGUOUS)
     # A difference is meant only if the other run has one too.
     is_shared = bool(theirs.weights_in(State.DIFFERENT, State.SCALED))
-    return [each for each in doubtful if each not in matched or not (is_shared or each.state is State.AMBIGUOUS)]
+    return [
+        each for each in doubtful if each not in matched or not (is_shared or each.state is State.AMBIGUOUS)
+    ]
 
 
 def compare(verdict: Verdict, other: Verdict) -> Verdict:
     """The verdict on the first run, given both."""
     ours, theirs = verdict.evidence, other.evidence
     if ours is None or not ours.weights:
-        return verdict if verdict.findings else _with_doubt(verdict, "no optimizer takes a step, so nothing is compared")
+        return (
+            verdict
+            if verdict.findings
+            else _with_doubt(verdict, "no optimizer takes a step, so nothing is compared")
+        )
     if theirs is None or not theirs.weights or theirs.weights_in(State.DRIFTING):
         details = [finding["message"] for finding in other.findings[:1]]
         return _with_doubt(verdict, "the other run gives no gradients to compare with", details=details)
@@ -150,7 +168,9 @@ def compare(verdict: Verdict, other: Verdict) -> Verdict:
         return _with_doubt(verdict, f"the two runs start from different weights: {missing}", hint)
     matches = list(filter(None, map(directory.match, ours.weights)))
     if not matches:
-        return _with_doubt(verdict, "no weight can be told from the others by its values", "draw them at random")
+        return _with_doubt(
+            verdict, "no weight can be told from the others by its values", "draw them at random"
+        )
     return _judge(verdict, ours, theirs, matches)
 
 

@@ -24,7 +24,9 @@ class Span(NamedTuple):
         first, end = max(self.start, view.offset), min(self.start + self.size, view.end)
         if first >= end:
             return None
-        return Span(self.leaf, self.leaf_start + first - self.start, new_start + first - view.offset, end - first)
+        return Span(
+            self.leaf, self.leaf_start + first - self.start, new_start + first - view.offset, end - first
+        )
 
 
 def _copies(entry: Entry) -> Iterator[tuple[View | None, View | None, int]]:

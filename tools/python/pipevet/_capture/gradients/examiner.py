@@ -113,7 +113,9 @@ class Examiner:
     def _take_census(self, leaves: list[Leaf]) -> None:
         """Describes the parameters before any step has changed them."""
         if not self._parameters:
-            self._parameters = {id(each.tensor): (each, self._census.describe(each)) for each in model_parameters()}
+            self._parameters = {
+                id(each.tensor): (each, self._census.describe(each)) for each in model_parameters()
+            }
         for leaf in leaves:
             if leaf.steps == 0 and id(leaf.tensor) not in self._parameters:
                 name = variable_name(leaf.tensor) or f"tensor {leaf.number} of the optimizer"
@@ -164,7 +166,9 @@ class Examiner:
     def _look_for_trouble(self, leaves: list[Leaf]) -> None:
         notes, site = self._training.notes, self._optimizers.site
         first = [(leaf, leaf.given.values) for leaf in leaves if leaf.steps == 1 and leaf.given and not notes]
-        if unset := [self._parameters[id(leaf.tensor)][0].name for leaf, values in first if values.isnan().any()]:
+        if unset := [
+            self._parameters[id(leaf.tensor)][0].name for leaf, values in first if values.isnan().any()
+        ]:
             message = f"{unset[0]} has no value at the first step"
             details = [f"Neither do {listed(unset[1:], 2)}."] if unset[1:] else []
             hint = "after to_empty, initialise or load every parameter"
@@ -174,8 +178,12 @@ class Examiner:
                 continue
             name = self._parameters[id(leaf.tensor)][0].name
             if self._recorder.memory.made_up_at(leaf.given.original):
-                message = f"the gradient of {name} rests on a call that could not complete in the host's order"
-                notes.append(note("undecided", message, self._recorder.memory.made_up_at(leaf.given.original)))
+                message = (
+                    f"the gradient of {name} rests on a call that could not complete in the host's order"
+                )
+                notes.append(
+                    note("undecided", message, self._recorder.memory.made_up_at(leaf.given.original))
+                )
             elif not leaf.given.gradient.isfinite().all():
                 notes.append(self._not_finite_note(name, leaf, site))
             if notes:
@@ -230,7 +238,9 @@ class Examiner:
 
     def _derivative(self, leaves: list[Leaf], walk: Walk) -> Derivative:
         failure = walk.failure and note("undecided", walk.failure.message, walk.failure.site)
-        in_modules = [member for member in self._model if self._parameters[id(member.tensor)][0].module is not None]
+        in_modules = [
+            member for member in self._model if self._parameters[id(member.tensor)][0].module is not None
+        ]
         spans = pieces.locate(leaves, in_modules, self.tape)
         by_identity = {id(member.tensor): member for member in self._model}
         found = []
@@ -240,7 +250,9 @@ class Examiner:
                 continue
             if key not in walk.derivatives:
                 message = "the optimizer holds copies of the model's tensors, which takes two steps to check"
-                failure = failure or note("undecided", message, self._training.site, hint="let it take two steps")
+                failure = failure or note(
+                    "undecided", message, self._training.site, hint="let it take two steps"
+                )
                 continue
             own = spans[leaf.number] or [(member, Span(leaf.number, 0, 0, member.view.size))]
             found += pieces.cut(self._recorder.rank, leaf, walk.derivatives[key], own, self.tape)

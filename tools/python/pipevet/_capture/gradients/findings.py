@@ -50,7 +50,9 @@ class Accuser:
         evidence = self._evidence
         right = evidence.weights_in(State.RIGHT)
         holders = sum(training.loss is not None for training in evidence.trainings)
-        verdict = Verdict(list(self._errors()), evidence.count(right), evidence.factor * holders, evidence=evidence)
+        verdict = Verdict(
+            list(self._errors()), evidence.count(right), evidence.factor * holders, evidence=evidence
+        )
         verdict.largest_error = max((weight.error for weight in right), default=0)
         verdict.findings = verdict.findings or list(self._doubts())
         return verdict
@@ -68,7 +70,9 @@ class Accuser:
 
     def _simple_ratio(self, weight: Weight) -> Fraction | None:
         evidence = self._evidence
-        return simple_fraction(weight.factor / evidence.factor, evidence.tolerance, 1 if evidence.is_coarse else 8)
+        return simple_fraction(
+            weight.factor / evidence.factor, evidence.tolerance, 1 if evidence.is_coarse else 8
+        )
 
     def _ratio(self, weight: Weight) -> float:
         return float(self._simple_ratio(weight) or weight.factor / self._evidence.factor)
@@ -89,17 +93,21 @@ class Accuser:
         distance, one, other = weight.spread(lambda piece: piece.given)
         if distance <= 1e-6 * length(one.given):
             _, one, other = weight.spread(lambda piece: piece.values)
-            message = f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, and differs after one step"
+            message = (
+                f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, and differs after one step"
+            )
             hint = "give its copies the same gradient, learning rate and weight decay in every step"
             return note("placement", message, self._site, hint=hint)
-        message = (
-            f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, which are given different gradients"
-        )
+        message = f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, which are given different gradients"
         reductions = [each for each in self._suspects(one) if each.ranks]
         if clipping := self._clipping(one.rank):
-            is_parallel = abs(float(one.given @ other.given)) > 0.9999 * length(one.given) * length(other.given)
+            is_parallel = abs(float(one.given @ other.given)) > 0.9999 * length(one.given) * length(
+                other.given
+            )
             if is_parallel:
-                return note("placement", message, clipping[0], [clipping[1]], "clip by the norm over all ranks")
+                return note(
+                    "placement", message, clipping[0], [clipping[1]], "clip by the norm over all ranks"
+                )
         details = [_cite(each, f"reduces it over ranks {listed(each.ranks)}") for each in reductions[:2]]
         site = reductions[0].site if reductions else self._site
         hint = "reduce its gradient over every rank that holds a copy"
@@ -107,11 +115,15 @@ class Accuser:
 
     def _unequal_starts(self) -> Iterator[tuple[Weight, Note]]:
         """Tensors that are given one gradient, which is not their own derivative, were meant to be copies."""
-        weights = [each for each in self._evidence.weights_in(State.DIFFERENT) if each.given_length and each.size > 1]
+        weights = [
+            each for each in self._evidence.weights_in(State.DIFFERENT) if each.given_length and each.size > 1
+        ]
         for first, *others in grouped(weights, lambda each: (each.name, digest(each.pieces[0].given))):
             if others and others[0].pieces[0].parameter.digest != first.pieces[0].parameter.digest:
                 ranks = f"ranks {first.pieces[0].rank} and {others[0].pieces[0].rank}"
-                message = f"{first.name} starts with different values on {ranks}, which are given one gradient"
+                message = (
+                    f"{first.name} starts with different values on {ranks}, which are given one gradient"
+                )
                 hint = "broadcast it, or give all ranks one seed"
                 yield first, note("placement", message, self._site, hint=hint)
 
@@ -119,7 +131,9 @@ class Accuser:
         evidence, ratio, suspects = self._evidence, self._ratio(weight), self._suspects(weight.pieces[0])
         message = f"the gradient of {weight.name} is {ratio:.4g} times what it should be"
         if self._simple_ratio(weight) is None and (clipping := self._clipping(weight.pieces[0].rank)):
-            return note("grad-scale", message, clipping[0], [clipping[1]], "clip by the norm over all ranks", ratio)
+            return note(
+                "grad-scale", message, clipping[0], [clipping[1]], "clip by the norm over all ranks", ratio
+            )
 
         # What a right gradient has been through as well is less likely to be the cause.
         rights = [piece for each in evidence.weights_in(State.RIGHT) for piece in each.pieces]
@@ -134,14 +148,20 @@ class Accuser:
     def _doubts(self) -> Iterator[Note]:
         evidence = self._evidence
         if not evidence.is_finite:
-            yield note("undecided", "the loss's derivative is not finite, though the gradients are", self._site)
+            yield note(
+                "undecided", "the loss's derivative is not finite, though the gradients are", self._site
+            )
         elif evidence.factor < 0:
-            yield note("undecided", "the gradients point against the loss's derivative", self._site, hint=AGAINST)
+            yield note(
+                "undecided", "the gradients point against the loss's derivative", self._site, hint=AGAINST
+            )
         elif not evidence.weights and self.detach_site:
             message = "the loss's derivative is zero, and the gradients come from a detach"
             yield note("undecided", message, self.detach_site, hint=AGAINST)
         elif not evidence.weights:
-            message = "the gradients or the loss's derivative are zero for every tensor that an optimizer holds"
+            message = (
+                "the gradients or the loss's derivative are zero for every tensor that an optimizer holds"
+            )
             hint = "if it holds copies of the model's tensors, let it take two steps"
             yield note("undecided", message, self._site, hint=hint)
         if ambiguous := _one_of_each(evidence.weights_in(State.AMBIGUOUS), evidence):
@@ -167,7 +187,9 @@ class Accuser:
         else:
             message = f"the gradient of {first.name} is not the loss's derivative (relative error {first.error:.2g})"
         if weights[1:]:
-            details.append(f"The gradients of {listed([each.name for each in weights[1:]])} differ from it too.")
+            details.append(
+                f"The gradients of {listed([each.name for each in weights[1:]])} differ from it too."
+            )
         repeated = [each for each in self._suspects(first.pieces[0]) if each.adds_equal_copies]
         if self.detach_site:
             site = self.detach_site
@@ -176,7 +198,9 @@ class Accuser:
             site = repeated[0].site
             details.append(_cite(repeated[0], f"adds {len(repeated[0].ranks)} equal copies"))
         else:
-            details.append("An auxiliary loss, a second loss or a backward that is meant to differ would explain it.")
+            details.append(
+                "An auxiliary loss, a second loss or a backward that is meant to differ would explain it."
+            )
         return note("undecided", message, site, details, AGAINST)
 
 

@@ -107,7 +107,9 @@ class Evidence:
         self._typical = statistics.median(sizes) if sizes else 0.0
         self.is_finite = all(math.isfinite(weight.wanted_length) for weight in self.weights)
         self.factor = self._common_factor(suspects) if self.is_finite else 0.0
-        self.weights = [part for weight in self.weights for part in self._judged(weight)] if self.factor else []
+        self.weights = (
+            [part for weight in self.weights for part in self._judged(weight)] if self.factor else []
+        )
 
     def weights_in(self, *states: State) -> list[Weight]:
         return [weight for weight in self.weights if weight.state in states]
@@ -135,7 +137,9 @@ class Evidence:
         def merit(cluster: list[Weight]) -> tuple[bool, bool, int, bool]:
             is_sure = any(self.replicas.are_surely_copies(each.pieces) for each in cluster)
             is_innocent = not any(each.adds_equal_copies for each in suspects(cluster[0].pieces[0]))
-            has_loss = any(self.trainings[piece.rank].loss is not None for each in cluster for piece in each.pieces)
+            has_loss = any(
+                self.trainings[piece.rank].loss is not None for each in cluster for piece in each.pieces
+            )
             return is_sure, is_innocent, len(cluster), has_loss
 
         largest = sorted(clusters, key=len)[-4:]

@@ -80,7 +80,9 @@ class Directory:
                 return Match(weight, gradients[places >= 0], self._gradients[places[places >= 0]])
         return self._match_by_gradient(weight, values, gradients)
 
-    def _match_by_gradient(self, weight: Weight, values: torch.Tensor, gradients: torch.Tensor) -> Match | None:
+    def _match_by_gradient(
+        self, weight: Weight, values: torch.Tensor, gradients: torch.Tensor
+    ) -> Match | None:
         """Looks among the weights with the same values, whole or in equal chunks, for a parallel gradient."""
         best, best_cosine = None, 0.995
         for other in self._weights:

@@ -43,7 +43,9 @@ class _Step:
 
     given: list[tuple[Leaf, Given]] = field(default_factory=list)
     is_container: bool = False  # It steps other optimizers.
-    rates: list[tuple[dict[str, Any], Any]] = field(default_factory=list)  # Each group with its learning rate.
+    rates: list[tuple[dict[str, Any], Any]] = field(
+        default_factory=list
+    )  # Each group with its learning rate.
 
 
 class Listener(Protocol):
@@ -89,7 +91,10 @@ class Optimizers:
 
     def _gradient(self, tensor: torch.Tensor) -> torch.Tensor | None:
         gradient = tensor.grad if tensor.grad is not None else getattr(tensor, "decoupled_grad", None)
-        if getattr(gradient, "placements", None) != getattr(tensor, "placements", None) and gradient is not None:
+        if (
+            getattr(gradient, "placements", None) != getattr(tensor, "placements", None)
+            and gradient is not None
+        ):
             with self._recorder.muted(), torch.no_grad():  # The optimizer's operators would do the same.
                 gradient = gradient.redistribute(placements=tensor.placements).to_local() + 0
         return None if gradient is None else local(gradient)
@@ -132,7 +137,11 @@ class Optimizers:
                 self._update(optimizer, step)
             return calls[-1]
 
-        return (args, kwargs | {"closure": then_update}) if "closure" in kwargs else ((args[0], then_update), kwargs)
+        return (
+            (args, kwargs | {"closure": then_update})
+            if "closure" in kwargs
+            else ((args[0], then_update), kwargs)
+        )
 
     def _after(self, optimizer: Any, args: object, kwargs: object) -> None:
         step = self._running.pop()

@@ -58,13 +58,18 @@ def _megatron_shard(tensor: torch.Tensor) -> tuple[int, ...] | None:
     state = sys.modules.get("megatron.core.parallel_state")
     if state is None or not state.model_parallel_is_initialized():
         return None
-    is_expert, is_cut = not getattr(tensor, "allreduce", True), getattr(tensor, "tensor_model_parallel", False)
+    is_expert, is_cut = (
+        not getattr(tensor, "allreduce", True),
+        getattr(tensor, "tensor_model_parallel", False),
+    )
     if is_expert:
         within = state.get_expert_tensor_parallel_rank() * is_cut, state.get_expert_model_parallel_rank()
     else:
         within = state.get_tensor_model_parallel_rank() * is_cut, -1
     # The ends of a pipeline may share their embedding, and nothing else.
-    may_be_tied = getattr(tensor, "is_embedding_or_output_parameter", False) or hasattr(tensor, "shared_embedding")
+    may_be_tied = getattr(tensor, "is_embedding_or_output_parameter", False) or hasattr(
+        tensor, "shared_embedding"
+    )
     return (-1 if may_be_tied else state.get_pipeline_model_parallel_rank(), *within)
 
 

@@ -25,7 +25,9 @@ def _flat(tensor: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).flatten()
 
 
-def locate(leaves: Sequence[Leaf], model: Sequence[Member], tape: Tape) -> dict[int, list[tuple[Member, Span]]]:
+def locate(
+    leaves: Sequence[Leaf], model: Sequence[Member], tape: Tape
+) -> dict[int, list[tuple[Member, Span]]]:
     """For each leaf's number, the parameters that it stands for. A span counts from its parameter's start."""
     found: dict[int, list[tuple[Member, Span]]] = {leaf.number: [] for leaf in leaves}
     by_identity = {id(member.tensor): member for member in model}
@@ -62,5 +64,3 @@ def cut(
         place = rank, member.parameter, span.start, leaf.number, span.leaf_start
         pieces += [Piece(*place, given[own], derivative[own], values[own], use)] if span.size else []
     return pieces
-
-

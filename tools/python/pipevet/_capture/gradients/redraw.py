@@ -49,5 +49,7 @@ def redraw() -> None:
         for part in _megatron_parts(root):
             if part.data is not None and part.data.untyped_storage() in storages:
                 sizes = [1] * part.prepend_axis_num + list(part.local_shape)
-                own = tuple(slice(start, start + size) for start, size in zip(part.global_offset, sizes, strict=True))
+                own = tuple(
+                    slice(start, start + size) for start, size in zip(part.global_offset, sizes, strict=True)
+                )
                 part.data.data.copy_(_whole(part.key, part.global_shape)[own].reshape(part.data.shape))

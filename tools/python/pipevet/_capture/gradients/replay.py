@@ -63,7 +63,11 @@ def pull_back(
     if not any(each.view is not None and is_wanted(each) for each in entry.operands()):
         return []
     if not entry.can_replay:
-        what = "the result of a backward" if entry.func.namespace == "aten" else "an operator that cannot be opened"
+        what = (
+            "the result of a backward"
+            if entry.func.namespace == "aten"
+            else "an operator that cannot be opened"
+        )
         raise CannotDifferentiate(f"the loss depends on {what}, {entry.func}", entry.site)
     inputs: list[tuple[Operand, View, torch.Tensor]] = []
 
@@ -73,7 +77,9 @@ def pull_back(
         if not isinstance(value, Operand):
             return _wide(value) if isinstance(value, torch.dtype) else value
         dtype = _wide(value.dtype)
-        tensor = torch.zeros(value.shape, dtype=dtype) if value.value is None else value.value.to(dtype, copy=True)
+        tensor = (
+            torch.zeros(value.shape, dtype=dtype) if value.value is None else value.value.to(dtype, copy=True)
+        )
         if value.view is None or not is_wanted(value):
             return tensor
         inputs.append((value, value.view, tensor.requires_grad_()))
@@ -81,7 +87,9 @@ def pull_back(
 
     try:
         with torch.enable_grad():
-            outputs = _run(entry, revived(entry.args), {key: revived(each) for key, each in entry.kwargs.items()})
+            outputs = _run(
+                entry, revived(entry.args), {key: revived(each) for key, each in entry.kwargs.items()}
+            )
             pairs = [
                 (real := _as_real(output), seed.reshape(real.shape))
                 for output, seed in zip(outputs, seeds, strict=False)

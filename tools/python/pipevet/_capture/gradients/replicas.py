@@ -76,7 +76,10 @@ class Replicas:
         parameter = group[0].parameter
         if parameter.shard is None and parameter.is_constant and not parameter.is_norm:
             shard = self._shard_before(group)
-            if shard is not None and parameter.shape[-1:] in (shard.parameter.shape[:1], shard.parameter.shape[-1:]):
+            if shard is not None and parameter.shape[-1:] in (
+                shard.parameter.shape[:1],
+                shard.parameter.shape[-1:],
+            ):
                 return self.by_place(group)  # It is the bias of a shard.
         return [group]
 
@@ -95,14 +98,19 @@ class Replicas:
         return [
             piece
             for piece in self._pieces[first]
-            if not piece.parameter.is_constant and any(piece.parameter.digest not in self._drawn[rank] for rank in others)
+            if not piece.parameter.is_constant
+            and any(piece.parameter.digest not in self._drawn[rank] for rank in others)
         ]
 
     def _shard_before(self, group: Sequence[Piece]) -> Piece | None:
         """The shard that was used last before a group's parameter, if no call comes between them."""
         use = group[0].first_use
         uses = [(piece.first_use, piece) for piece in self._shards_beside(group)]
-        near = [(each.index, piece) for each, piece in uses if use and each and each.calls == use.calls and each <= use]
+        near = [
+            (each.index, piece)
+            for each, piece in uses
+            if use and each and each.calls == use.calls and each <= use
+        ]
         return max(near, key=lambda pair: pair[0])[1] if near else None
 
     def are_surely_copies(self, group: Sequence[Piece]) -> bool:
@@ -112,7 +120,9 @@ class Replicas:
             return True
         if len({self.stage_of(piece.rank) for piece in group}) > 1:
             # Only a tied embedding is looked up on one stage and multiplied on another.
-            return len({piece.first_use is not None and piece.first_use.name in _LOOKUPS for piece in group}) > 1
+            return (
+                len({piece.first_use is not None and piece.first_use.name in _LOOKUPS for piece in group}) > 1
+            )
         if parameter.shard is not None or (parameter.is_norm and "expert" not in parameter.name):
             return True
         # Beside shards that differ, equal values are no accident. A constant's are, if it works on a shard.

@@ -40,7 +40,9 @@ class _Trace:
         if all(mark is None for mark in marks):
             return
         if (factor := _scaling(entry)) is not None:
-            yield Suspect(entry.site, entry.site, entry.name.removeprefix("_foreach").strip("_"), factor=factor)
+            yield Suspect(
+                entry.site, entry.site, entry.name.removeprefix("_foreach").strip("_"), factor=factor
+            )
         if entry.name in _MOVES:
             try:
                 for view, mark in pull_back(entry, marks, lambda operand: True):
@@ -56,7 +58,9 @@ class _Trace:
         # A single number, such as the clipping norm, depends on every gradient.
         if view is None or (view.size == 1 and mark.numel() > 1):
             return
-        is_elementwise = torch.Tag.pointwise in entry.func.tags or "copy" in entry.name or "foreach" in entry.name
+        is_elementwise = (
+            torch.Tag.pointwise in entry.func.tags or "copy" in entry.name or "foreach" in entry.name
+        )
         if view.size == mark.numel() and is_elementwise:
             self._marks.add(view, mark != 0)
         else:
@@ -71,7 +75,11 @@ class _Trace:
             if output.own is not None:
                 self._marks.add(output.own, mark)
             marked = mark.flatten() != 0
-            equal = 0 if output.equal is None or len(output.equal) != len(marked) else int(output.equal[marked].sum())
+            equal = (
+                0
+                if output.equal is None or len(output.equal) != len(marked)
+                else int(output.equal[marked].sum())
+            )
             # Some terms are equal by chance, and those that are 0 do not count.
             is_repeated = equal > 0.1 * int(marked.sum()) and (self._is_direct or equal > 2)
             if len(output.route) > 1 and (is_repeated or self._is_direct):

@@ -98,7 +98,9 @@ class NotFinite:
         for tensor in operation.writes:
             with unseen():
                 # A mask may well hold minus infinity.
-                is_fine = not tensor.is_floating_point() or tensor.element_size() < 2 or tensor.sum() < torch.inf
+                is_fine = (
+                    not tensor.is_floating_point() or tensor.element_size() < 2 or tensor.sum() < torch.inf
+                )
             if is_fine:
                 continue
             if node is not None:
@@ -118,9 +120,15 @@ class Clipping:
     def watch(self, operation: Operation) -> Iterator[None]:
         if in_backward():
             self.clip = None
-        elif self.is_on and operation.name in _SCALINGS and any(tensor.numel() > 1 for tensor in operation.reads):
+        elif (
+            self.is_on
+            and operation.name in _SCALINGS
+            and any(tensor.numel() > 1 for tensor in operation.reads)
+        ):
             by = operation.args[1]
-            if isinstance(by, float) or (isinstance(by, torch.Tensor) and by.numel() == 1 and not by.is_complex()):
+            if isinstance(by, float) or (
+                isinstance(by, torch.Tensor) and by.numel() == 1 and not by.is_complex()
+            ):
                 with unseen():
                     number = float(by)
                 factor = 1 / number if "div" in operation.name and number else number

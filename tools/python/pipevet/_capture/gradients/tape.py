@@ -159,7 +159,7 @@ class Tape:
         return str(self._detached.get(tensor if tensor._base is None else tensor._base, ""))
 
     def on_swap(self, tensor: torch.Tensor) -> None:
-        """Megatron swaps a loss's memory for an empty one before its backward."""
+        """A loss keeps its place in autograd's graph when its memory is swapped for another."""
         if self.is_on and tensor.grad_fn is not None and tensor.numel() == 1:
             with unseen():
                 self._swapped.setdefault(tensor, local(tensor).data)
@@ -176,7 +176,9 @@ class Tape:
                 if self.follows(loss) and not self.follows(weight) and not loss.is_complex():
                     self._losses[tensor] = True
                     weight = weight.double().reshape(loss.shape).clone()
-                    self.entries.append(Loss(self.view(loss), weight, float((loss * weight).sum()), sites.here()))
+                    self.entries.append(
+                        Loss(self.view(loss), weight, float((loss * weight).sum()), sites.here())
+                    )
 
     # Calls.
 
@@ -196,9 +198,13 @@ class Tape:
             self.is_on = self.is_on or (value.is_followed and not self._followed)
             if self.is_on and (value.is_followed or self.follows(tensor)) and (view := self._follow(tensor)):
                 own = next((inputs[index] for seat, index in route if seat == call.seat and inputs), None)
-                outputs.append(Received(view, route if value.is_followed else (), own, value.equal, value.winners))
+                outputs.append(
+                    Received(view, route if value.is_followed else (), own, value.equal, value.winners)
+                )
         if outputs:
-            arrival = Arrival(meeting, call.seat, call.name, call.ranks, call.reduction, outputs, site, inner_site)
+            arrival = Arrival(
+                meeting, call.seat, call.name, call.ranks, call.reduction, outputs, site, inner_site
+            )
             self.entries.append(arrival)
 
 

@@ -19,7 +19,14 @@ def note(
     factor: float | None = None,
 ) -> Note:
     """A finding, as the program format has it."""
-    return {"rule": rule, "message": message, "at": site, "details": list(details), "hint": hint, "factor": factor}
+    return {
+        "rule": rule,
+        "message": message,
+        "at": site,
+        "details": list(details),
+        "hint": hint,
+        "factor": factor,
+    }
 
 
 def listed(items: Sequence[object], most: int = 4) -> str:
@@ -43,7 +50,9 @@ class Verdict:
 
     def as_json(self) -> dict[str, Any]:
         """The `values` of a program."""
-        return {key: getattr(self, key) for key in ("checked", "factor", "compared", "largest_error", "findings")}
+        return {
+            key: getattr(self, key) for key in ("checked", "factor", "compared", "largest_error", "findings")
+        }
 
 
 def undecided(message: str, site: str | None = None, hint: str | None = None) -> Verdict:

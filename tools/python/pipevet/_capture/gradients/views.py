@@ -36,7 +36,9 @@ class View(NamedTuple):
         return self.offset + (last + 1 if self.size else 0)
 
     def is_contiguous(self) -> bool:
-        dimensions = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        dimensions = [
+            (size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1
+        ]
         strides = [stride for _, stride in dimensions]
         return self.end - self.offset == self.size and strides == sorted(strides, reverse=True)
 

@@ -126,12 +126,20 @@ class Driver:
             with Processes(self._caller, request.timeout, request.memory_gib, title) as processes:
 
                 def start(rank: int) -> None:
-                    body: Callable[[Link], None] = functools.partial(work, self._stand_ins, request, layout, mode, rank)
+                    body: Callable[[Link], None] = functools.partial(
+                        work, self._stand_ins, request, layout, mode, rank
+                    )
                     processes.start(rank, body)
 
                 return (_alone if request.alone else _together)(processes, start, layout.nproc)
         except Overrun as overrun:
-            note = {"rule": "undecided", "message": str(overrun), "hint": overrun.hint, "at": request.site, "step": 0}
+            note = {
+                "rule": "undecided",
+                "message": str(overrun),
+                "hint": overrun.hint,
+                "at": request.site,
+                "step": 0,
+            }
             return Run([Log(notes=[note]), *(Log() for _ in range(1, layout.nproc))], Verdict(has_run=False))
 
     def _program(self, layout: Layout, run: Run) -> dict[str, Any]:

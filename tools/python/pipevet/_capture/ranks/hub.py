@@ -62,7 +62,9 @@ class Hub:
                 outputs = self._meetings.take(request.meeting, request.seat)
                 if outputs is not None:
                     self._answer(rank, outputs)
-            elif isinstance(request, StoreRequest) and (not _is_read(request) or self._table.check(request.key)):
+            elif isinstance(request, StoreRequest) and (
+                not _is_read(request) or self._table.check(request.key)
+            ):
                 self._answer(rank, getattr(self._table, request.method)(request.key, *request.args))
 
     def _release(self, chosen: Callable[[Any], bool]) -> bool:
@@ -83,7 +85,11 @@ class Hub:
         """Lets some rank go on, at the least cost to the values, or else ends them all."""
         if self.has_doubts():
             self._halt(Halt(self._meetings.unpaired()))
-        elif not (self._release(_needs(Need.STREAM)) or self._stop_or_resume() or self._release(_needs(Need.OPERAND))):
+        elif not (
+            self._release(_needs(Need.STREAM))
+            or self._stop_or_resume()
+            or self._release(_needs(Need.OPERAND))
+        ):
             self.was_stuck = True
             has_pause = any(isinstance(request, Pause) for request in self._blocked.values())
             doubt = "the script was stopped while calls still waited for their partners"

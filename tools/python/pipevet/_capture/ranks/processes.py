@@ -71,7 +71,11 @@ class Processes:
             raise Overrun(f"rank {rank} cannot be started: {error.strerror}", "give --alone") from None
         if pid == 0:
             try:
-                for connection in (ours, self._caller, *(link.connection for _, link in self._ranks.values())):
+                for connection in (
+                    ours,
+                    self._caller,
+                    *(link.connection for _, link in self._ranks.values()),
+                ):
                     connection.close()
                 body(Link(theirs))
             except (EOFError, ConnectionError):

@@ -63,7 +63,9 @@ class Together(Transport):
         inputs = [Value(each, self._tape.follows(each), memory.made_up_at(each)) for each in call.inputs]
         outputs = [(each.dtype, each.numel()) for each in call.outputs]
         name = "" if call.message else call.name
-        self._link.send(Post(meeting, call.seat, len(call.ranks), name, inputs, outputs, call.routes, call.reduction))
+        self._link.send(
+            Post(meeting, call.seat, len(call.ranks), name, inputs, outputs, call.routes, call.reduction)
+        )
         self._tape.add_post(call, meeting)
         regions = list(map(memory.region, call.outputs))
         self._pending[call] = _Pending(meeting, sites.here(), sites.innermost(), regions)
@@ -82,7 +84,9 @@ class Together(Transport):
         for call, pending in list(self._pending.items()):
             near = [region for region in pending.regions if region.block in blocks]
             used = map(self.recorder.memory.region, tensors if near else ())
-            if any(each.overlaps(region) for each in used for region in near) and not self._fetch(call, Need.OPERAND):
+            if any(each.overlaps(region) for each in used for region in near) and not self._fetch(
+                call, Need.OPERAND
+            ):
                 pending.regions, pending.is_made_up = [], True
                 self.make_up(call, pending.site)
 
