@@ -11,7 +11,8 @@ from torch.nn.parallel import DistributedDataParallel as DDP
 torch.manual_seed(0)
 model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 4)).cuda()
 size = dist.get_world_size()
-def batch(step): return torch.randn(8, 4, generator=torch.Generator().manual_seed(step)).chunk(size)[rank].cuda()
+def batch(step):
+    return torch.randn(8, 4, generator=torch.Generator().manual_seed(step)).chunk(size)[rank].cuda()
 def backward(step): model(batch(step)).square().mean().backward()
 def average():
     for p in model.parameters(): dist.all_reduce(p.grad, dist.ReduceOp.AVG)
@@ -68,7 +69,8 @@ SOUND = {
     "attention on DTensors": loop(
         """
         heads = DTensor.from_local(model(batch(step)).view(1, 1, 4, 4), mesh, [Shard(1)])
-        nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True).to_local().sum().backward()
+        attended = nn.functional.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
+        attended.to_local().sum().backward()
         average(); optimizer.step()
         """,
         """

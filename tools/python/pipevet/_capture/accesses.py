@@ -79,7 +79,7 @@ class Accesses(TorchDispatchMode):
             return product(*(operand.to(dtype) for operand in operands), **kwargs)
 
     def _look_inside(self, operation: Operation) -> Any:
-        """Runs a library's operator, such as a functional collective, so that the operators in it are seen."""
+        """Runs a library's operator, such as a functional collective, so that those in it are seen."""
         recorder = self._recorder
         before = recorder.operations
         with self:

@@ -19,7 +19,8 @@ _OUR_DOING = {
     r"autograd's threading": "this process has used a GPU, and cannot be forked; use `pipevet capture`",
     r"(?i)^MemoryError|can't allocate memory": f"the memory runs out; {SHRINK}",
     r"(?i)not installed|please install|\bapex\b|transformer.?engine|\bflash.?att": _MISSING,
-    r"(?i)cuda|nvidia|nvml|triton|on GPU|GPU modules|CPU only|(for|on|the) '?CPU\b|not implemented for '": _NEEDS_GPU,
+    r"(?i)cuda|nvidia|nvml|triton|on GPU|GPU modules": _NEEDS_GPU,
+    r"(?i)CPU only|(for|on|the) '?CPU\b|not implemented for '": _NEEDS_GPU,
 }
 _MISFIT = "capture does not fit this code or this release"
 
@@ -48,7 +49,7 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 
 
 def _excuse(error: BaseException, first: str, source: str, frame: FrameType) -> str | None:
-    """Why a real run might not raise an exception, given its first line and the source line that raised it."""
+    """Why a real run might not raise an exception, given its first line and the line that raised it."""
     if isinstance(error, ImportError):
         return _MISSING
     for pattern, reason in _OUR_DOING.items():

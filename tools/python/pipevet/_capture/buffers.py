@@ -1,7 +1,8 @@
 """Turns a rank's regions into named buffers, and drops the steps that touch none.
 
-Memory is cut wherever a message, a collective, a pass or a queued copy of pinned memory starts or stops, and each piece that one of those
-covers is a buffer. Two buckets of one flat tensor are then two buffers, and the whole tensor is both.
+Memory is cut wherever a message, a collective, a pass or a queued copy of pinned memory starts or stops, and
+each piece that one of those covers is a buffer. Two buckets of one flat tensor are then two buffers, and the
+whole tensor is both.
 """
 
 import bisect

@@ -166,7 +166,7 @@ class Group(distributed.ProcessGroup):
         writes: Tensors | None = None,
         **fields: Any,
     ) -> Work:
-        """Records and starts a collective. `reads` and `writes` are the wholes, if the call has their parts."""
+        """Records and starts a collective. `reads` and `writes` are the wholes, if the call has parts."""
         recorder = self._recorder
         reads, writes = call.inputs if reads is None else reads, call.outputs if writes is None else writes
         self._collectives += 1

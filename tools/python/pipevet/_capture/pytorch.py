@@ -102,8 +102,9 @@ def _record(
         "placement": placement,
         "forward_only": not trains,
     }
-    runtime = {"runtime": _RUNTIMES[name] for name in _switches_on()}
-    return program_of([rank_log(rank) for rank in range(size)], source, **header, **runtime)
+    if switches := list(_switches_on()):
+        header["runtime"] = _RUNTIMES[switches[-1]]
+    return program_of([rank_log(rank) for rank in range(size)], source, **header)
 
 
 def _inspect(rank: int, placement: list[int], kind: type, make: Make) -> Any:

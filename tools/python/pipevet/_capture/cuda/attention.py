@@ -22,7 +22,7 @@ def _scores(query: Tensor, key: Tensor, scale: float | None) -> Tensor:
 
 
 def _attend(scores: Tensor, is_visible: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-    """The output, which is 0 for a query that sees nothing, and the scores with the hidden ones at their least."""
+    """The output, which is 0 for a query that sees nothing, and the scores, with hidden ones lowest."""
     scores = scores.masked_fill(~is_visible, torch.finfo(torch.float32).min)
     values = value.repeat_interleave(scores.shape[-3] // value.shape[-3], -3).to(scores.dtype)
     return ((scores.softmax(-1) * is_visible) @ values).to(value.dtype), scores

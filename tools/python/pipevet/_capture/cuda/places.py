@@ -53,7 +53,7 @@ class _Target(threading.local):
 
 
 class Places:
-    """The place of each storage, or None where PyTorch's own code has chosen one in a way that is not seen."""
+    """The place of each storage, or None where PyTorch's own code has chosen one unseen."""
 
     def __init__(self) -> None:
         self.current = 0  # The GPU that "cuda" means.

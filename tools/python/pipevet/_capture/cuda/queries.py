@@ -39,7 +39,7 @@ _PROPERTIES = SimpleNamespace(
 
 
 def _outside_pytorch(patches: Patches, owner: object, name: str, answer: Callable[[], object]) -> None:
-    """Answers for the user's code and their libraries alone. PyTorch and Triton would reach for the driver."""
+    """Answers only the user's code and libraries. PyTorch and Triton would reach for the driver."""
     real = getattr(owner, name)
 
     def asked(*args: Any, **kwargs: Any) -> Any:

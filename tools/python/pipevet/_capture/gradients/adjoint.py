@@ -15,7 +15,7 @@ from .views import Shadow
 
 
 class Owe(NamedTuple):
-    """Hands the derivative by a call's outputs to the ranks whose inputs they came from. It gets no answer."""
+    """Hands the derivative by a call's outputs to the ranks whose inputs they came from, with no answer."""
 
     meeting: Meeting
     parts: Sequence[tuple[Source, torch.Tensor]]
@@ -45,7 +45,7 @@ def _is_followed(arrival: Arrival) -> bool:
 
 
 class Walk:
-    """With `obeys_detach`, the derivative stops wherever the user's code detaches a tensor and computes on."""
+    """With `obeys_detach`, the derivative stops where the user's code detaches a tensor and computes on."""
 
     def __init__(
         self, send: Callable[[Owe], None], ask: Callable[[Collect], Any], obeys_detach: bool

@@ -237,7 +237,7 @@ class Examiner:
                 link.send(suspects_of(self.tape.entries, view, request.start, request.size) if view else [])
 
     def _derivative(self, leaves: list[Leaf], walk: Walk) -> Derivative:
-        failure = walk.failure and note("undecided", walk.failure.message, walk.failure.site)
+        failure = note("undecided", walk.failure.message, walk.failure.site) if walk.failure else None
         in_modules = [
             member for member in self._model if self._parameters[id(member.tensor)][0].module is not None
         ]

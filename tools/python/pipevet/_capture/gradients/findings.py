@@ -98,7 +98,8 @@ class Accuser:
             )
             hint = "give its copies the same gradient, learning rate and weight decay in every step"
             return note("placement", message, self._site, hint=hint)
-        message = f"{weight.name} starts equal on ranks {one.rank} and {other.rank}, which are given different gradients"
+        ranks = f"ranks {one.rank} and {other.rank}"
+        message = f"{weight.name} starts equal on {ranks}, which are given different gradients"
         reductions = [each for each in self._suspects(one) if each.ranks]
         if clipping := self._clipping(one.rank):
             is_parallel = abs(float(one.given @ other.given)) > 0.9999 * length(one.given) * length(
@@ -185,7 +186,8 @@ class Accuser:
         if not first.given_length:
             message = f"{first.name} is given no gradient, though the loss depends on it"
         else:
-            message = f"the gradient of {first.name} is not the loss's derivative (relative error {first.error:.2g})"
+            error = f"relative error {first.error:.2g}"
+            message = f"the gradient of {first.name} is not the loss's derivative ({error})"
         if weights[1:]:
             details.append(
                 f"The gradients of {listed([each.name for each in weights[1:]])} differ from it too."

@@ -37,9 +37,9 @@ class InputWatch:
         patches.set(modules.Module, "_call_impl", watched)
 
     def _count(self, *arguments: Any) -> None:
-        """Counts the numbers in the first argument of an outermost module. Cutting a batch keeps those counts."""
+        """Counts the numbers in an outermost module's first argument. Cutting a batch keeps the counts."""
         tensors = (local(each) for each in pytree.tree_leaves(arguments) if isinstance(each, torch.Tensor))
-        first = next(tensors, None)
+        first: Any = next(tensors, None)
         with unseen():
             if has_memory(first) and not self._tape.follows(first) and not first.is_complex():
                 numbers, counts = first.double().unique(return_counts=True)

@@ -1,7 +1,7 @@
 """Compares each parameter's gradients with the sum of the derivatives by its copies.
 
-All gradients may differ from the derivative by one common factor. That absorbs clipping, a loss scale, and the
-choice between a sum and a mean over ranks.
+All gradients may differ from the derivative by one common factor. That absorbs clipping, a loss scale, and
+the choice between a sum and a mean over ranks.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""Cuts an optimizer's tensors, with their gradients and derivatives, into pieces of the model's parameters."""
+"""Cuts an optimizer's tensors, with their gradients and derivatives, into pieces of the parameters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Gives two layouts of a model the same weights: each is drawn from its name in the whole model, and then cut."""
+"""Gives two layouts of a model the same weights: each is drawn whole from its name, and then cut."""
 
 import importlib
 import zlib

@@ -107,7 +107,7 @@ class Replicas:
         use = group[0].first_use
         uses = [(piece.first_use, piece) for piece in self._shards_beside(group)]
         near = [
-            (each.index, piece)
+            (each.operators, piece)
             for each, piece in uses
             if use and each and each.calls == use.calls and each <= use
         ]

@@ -60,7 +60,7 @@ class Parameter:
 
 @dataclass
 class Piece:
-    """The elements of one parameter that lie together in one of an optimizer's tensors. All tensors are flat."""
+    """The elements of one parameter that lie together in an optimizer's tensor. All tensors are flat."""
 
     rank: int
     parameter: Parameter

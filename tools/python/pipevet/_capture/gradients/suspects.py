@@ -90,7 +90,8 @@ def suspects_of(entries: Sequence[Entry], gradient: View, start: int, size: int)
     """For the elements from `start` on of a gradient, the latest first."""
     marks = torch.zeros(gradient.size)
     marks[start : start + size] = 1
-    trace, found = _Trace(gradient, marks), []
+    trace = _Trace(gradient, marks)
+    found: list[Suspect] = []
     for entry in reversed(entries):
         if isinstance(entry, Operator):
             found += trace.operator(entry)

@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from ..ranks.messages import Value
 
 # The operators whose derivative does not depend on the values of their operands.
-_LINEAR = set(
-    """add add_ sub sub_ rsub neg neg_ sum mean clone copy_ _to_copy cat stack split_with_sizes_copy
-    _foreach_copy_ _foreach_add_ _foreach_add constant_pad_nd""".split()
-)
+_LINEAR = {
+    *("add", "add_", "sub", "sub_", "rsub", "neg", "neg_", "sum", "mean", "_foreach_add", "_foreach_add_"),
+    *("clone", "copy_", "_to_copy", "_foreach_copy_", "cat", "stack", "split_with_sizes_copy"),
+    "constant_pad_nd",
+}
 # So are these, if they have only one tensor.
 _SCALINGS = {"mul", "mul_", "div", "div_", "_foreach_mul_", "_foreach_div_"}
 # A pipeline runs a backward in these to learn its shapes.
@@ -36,7 +37,7 @@ class FirstUse(NamedTuple):
     """The first operator that reads a tensor."""
 
     calls: int  # How many calls come before it.
-    index: int  # How many operators.
+    operators: int  # How many operators do.
     name: str
 
 
@@ -127,7 +128,7 @@ class Tape:
         return entry
 
     def _is_update(self, operation: Operation) -> bool:
-        """Whether an operator changes a parameter in place, as a clamp does. Its gradient is for the result."""
+        """Whether an operator changes a parameter in place, as a clamp does. Gradients are of the result."""
         if not operation.changes or not all(self.view(each) in self._leaves for each in operation.changes):
             return False
         return "copy" not in operation.name or not any(map(self.follows, operation.reads))
@@ -136,9 +137,9 @@ class Tape:
     def watch(self, operation: Operation) -> Iterator[None]:
         entry = None
         # A loss scale is a constant, though it is chosen by looking at the gradients.
-        if self.is_on and not self._is_update(operation) and operation.name != "_amp_update_scale_":
-            if in_backward() or any(map(self.follows, operation.reads + operation.changes)):
-                entry = self._operator(operation, is_opaque=operation.func.namespace != "aten")
+        may_count = self.is_on and not self._is_update(operation) and operation.name != "_amp_update_scale_"
+        if may_count and (in_backward() or any(map(self.follows, operation.reads + operation.changes))):
+            entry = self._operator(operation, is_opaque=operation.func.namespace != "aten")
         for tensor in operation.changes:
             self._values.pop(self._memory.block(tensor), None)
         yield
@@ -165,7 +166,7 @@ class Tape:
                 self._swapped.setdefault(tensor, local(tensor).data)
 
     def add_losses(self, tensors: Sequence[Any], gradients: Sequence[Any]) -> None:
-        """A backward starts from a loss where its first gradient is a constant, and not an earlier backward's."""
+        """A backward starts from a loss if its first gradient is a constant, and no earlier backward's."""
         if not self.is_on or sites.inside(*_REHEARSALS):
             return
         for tensor, gradient in zip(tensors, gradients, strict=False):
