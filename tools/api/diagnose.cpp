@@ -106,15 +106,50 @@ bool is_job_file(Source& source, bool has_watchdog) {
   throw InvalidInput("this is no dump and no job, and has no line of PyTorch's NCCL watchdog", source.file);
 }
 
+/// The files, by what they hold.
+struct Sorted {
+  std::vector<hangs::Dump> dumps;
+  hangs::WatchdogLog log;
+  Id logs = 0;
+  std::optional<Source> job;
+  std::vector<Finding> warnings;
+};
+
+Sorted sorted(std::vector<Exhibit> exhibits) {
+  Sorted found;
+  std::vector<std::string> others;
+  for (Exhibit& exhibit : exhibits) {
+    const bool has_watchdog = exhibit.text && found.log.read(*exhibit.text);
+    if (has_watchdog) ++found.logs;
+    if (exhibit.dump) {
+      found.dumps.push_back(std::move(*exhibit.dump));
+    } else if (exhibit.is_named && exhibit.text && is_job_file(*exhibit.text, has_watchdog)) {
+      if (found.job)
+        throw InvalidInput(fmt::format("this describes a job, and so does {}; give one", found.job->file),
+                           exhibit.text->file);
+      found.job = std::move(exhibit.text);
+    } else if (!has_watchdog) {
+      others.push_back(exhibit.path);
+    }
+  }
+  if (!others.empty()) {
+    const std::string more =
+        others.size() > 1 ? fmt::format(", like {},", plural(others.size() - 1, "more file")) : "";
+    found.warnings.push_back(
+        ignored(others.front() + more, "it is no rank's dump and has no line of a watchdog"));
+  }
+  return found;
+}
+
 /// Lines the observation up with the job's program, which lives in the result.
-CheckResult line_up_with(Exhibit& job, Source source, hangs::Observation& observation, Files& files,
+CheckResult line_up_with(Source source, hangs::Observation& observation, Files& files,
                          std::vector<Finding>& warnings) {
-  InputRequest request{.file = job.path};
+  const std::string name = source.file;
+  InputRequest request{.file = name};
   if (source.format == Format::script) request.job.gpus = count(observation.ranks);
   const auto input = std::make_shared<const Input>(load(request, std::move(source), files));
   require_schedule(*input);
   CheckResult result = check({input});
-  const std::string name = display_name(job.path);
   if (!result.report.analysis) {
     warnings.push_back(ignored(name, "it has no schedule that pipevet can build; `pipevet check` says why"));
     return result;
@@ -137,49 +172,28 @@ DiagnoseResult diagnose(const std::vector<std::string>& paths, Files& files) {
   std::vector<Exhibit> exhibits = exhibits_of(paths);
   hangs::Texts texts;
   examine_all(exhibits, files, texts);
-
-  DiagnoseResult result;
-  std::vector<hangs::Dump> dumps;
-  hangs::WatchdogLog log;
-  std::vector<Exhibit*> jobs;
-  std::vector<std::string> others;
-  for (Exhibit& exhibit : exhibits) {
-    const bool has_watchdog = exhibit.text && log.read(*exhibit.text);
-    result.logs += has_watchdog ? 1 : 0;
-    if (exhibit.dump) {
-      dumps.push_back(std::move(*exhibit.dump));
-    } else if (exhibit.is_named && exhibit.text) {
-      if (is_job_file(*exhibit.text, has_watchdog)) jobs.push_back(&exhibit);
-    } else if (!has_watchdog) {
-      others.push_back(exhibit.path);
-    }
-  }
+  auto [dumps, log, logs, job, warnings] = sorted(std::move(exhibits));
   if (dumps.empty() && log.empty()) {
     throw InvalidInput("there is no dump of PyTorch's flight recorder here, and no line of its NCCL watchdog",
                        paths.size() == 1 ? display_name(paths.front()) : "");
   }
-  if (jobs.size() > 1)
-    throw InvalidInput(fmt::format("{} and {} both describe a job; give one", jobs[0]->path, jobs[1]->path));
 
-  std::vector<Finding> warnings;
-  if (!others.empty()) {
-    warnings.push_back(ignored(
-        others.front() +
-            (others.size() > 1 ? fmt::format(", like {},", plural(others.size() - 1, "more file")) : ""),
-        "it is no rank's dump and has no line of a watchdog"));
-  }
-  result.dumps = count(dumps);
+  DiagnoseResult result{.explanation = {}, .dumps = count(dumps), .logs = logs};
   hangs::Observation observation =
       dumps.empty() ? log.observation() : hangs::join_dumps(std::move(dumps), texts);
   log.add_to(observation);
   result.ranks = count(observation.ranks);
-  std::optional<CheckResult> job;
-  for (Exhibit* exhibit : jobs) {
-    if (result.dumps > 0) {
-      job = line_up_with(*exhibit, std::move(exhibit->text).value_or(Source()), observation, files, warnings);
-    } else {
-      warnings.push_back(
-          ignored("the job in " + display_name(exhibit->path), "only dumps can be lined up with it"));
+  std::optional<CheckResult> program;
+  if (job && result.dumps == 0) {
+    warnings.push_back(ignored("the job in " + job->file, "only dumps can be lined up with it"));
+  } else if (job) {
+    // The cause of a hang does not rest on the job, so one that cannot be read only costs the names of
+    // passes.
+    const std::string what = "the job in " + job->file;
+    try {
+      program = line_up_with(std::move(*job), observation, files, warnings);
+    } catch (const InvalidInput& error) {
+      warnings.push_back(ignored(what, fmt::format("it cannot be used: {}", error.what())));
     }
   }
   result.explanation = hangs::explain_hang(std::move(observation));

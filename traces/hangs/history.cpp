@@ -91,7 +91,7 @@ History history_of(const Window& window) {
     const Tokens tokens = tokens_of(window, first, with_sizes);
     const Repeat repeat = longest_repeat(tokens);
     const Id covered = repeat.period + repeat.length;
-    if (covered < (repeat.period == 1 ? 16 : 6) || covered < count(tokens) / 3) continue;
+    if (covered < (repeat.period == 1 ? 16U : 6U) || covered < count(tokens) / 3) continue;
     History history{repeat.period, covered / repeat.period};
     if (repeat.end == count(tokens)) return history;
     history.departure = departure_at(tokens, repeat, first);

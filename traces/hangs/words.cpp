@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "schedules/base/text.h"
+#include "sim/describe.h"
 
 namespace pipevet::hangs::words {
 namespace {
@@ -42,7 +43,20 @@ std::string unnumbered(const Observation& observation, Id rank, Ids calls, bool 
   return enumerate(first_few(calls, 3, word), "and");
 }
 
+std::string pass_words(Id stage, Id mb, bool is_forward) {
+  return fmt::format("stage {}, microbatch {}, {}", stage, mb, is_forward ? "forward" : "backward");
+}
+
 }  // namespace
+
+std::string purpose(const Pass& pass) { return pass_words(pass.stage, pass.mb, pass.kind == Op::F); }
+
+std::string purpose(const Analysis& analysis, Id message) {
+  const std::optional<Action> cell = describe::cell_of(analysis, message);
+  return cell
+             ? pass_words(cell->stage, cell->mb, cell->kind == Action::SEND_F || cell->kind == Action::RECV_F)
+             : "";
+}
 
 std::string ranks(const std::vector<Id>& numbers) {
   const auto parts =

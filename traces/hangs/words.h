@@ -1,9 +1,15 @@
 #pragma once
 
+#include "sim/analysis.h"
 #include "traces/hangs/history.h"
 
 /// Names for the parts of an observation.
 namespace pipevet::hangs::words {
+
+/// As in "stage 2, microbatch 0, forward".
+std::string purpose(const Pass& pass);
+/// The same for the pass that a row of Program::messages serves. Empty if it serves none.
+std::string purpose(const Analysis& analysis, Id message);
 
 /// As in "rank 3", "ranks 3 and 5" or "ranks 0, 1, 2, 3, 4, 5 and 10 more".
 std::string ranks(const std::vector<Id>& numbers);

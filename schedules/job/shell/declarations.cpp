@@ -138,8 +138,9 @@ void Walker::declare_one(std::string_view keyword, std::string_view letters, con
       (!operand.assignment || is_one_of(keyword, {"export", "readonly"}))) {
     state_.refuse(what + "[...]");
   }
-  for (Id scope = 1; has_any(letters, "G") && scope <= context_.scopes.size(); ++scope) {
-    if (state_.variables.contains(slot::hidden(scope, name))) state_.refuse(what + " past a local variable");
+  const auto hides = [&](Id scope) { return state_.variables.contains(slot::hidden(scope, name)); };
+  if (has_any(letters, "G") && std::ranges::any_of(ids(1, count(context_.scopes) + 1), hides)) {
+    state_.refuse(what + " past a local variable");
   }
   if (state_.edit(name).readonly && (assignment || has_any(letters, "L"))) {
     if (has_any(letters, "L") || (assignment && assignment->elements)) state_.fail(name + " is read-only");

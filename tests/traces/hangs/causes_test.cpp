@@ -80,8 +80,11 @@ TEST_CASE("earlier steps say which side is wrong") {
                  "last 2 steps");
 
   const auto added = explained(dumps_of(one_pair, {first, second + "?barrier 1"}));
-  CHECK(added.culprits == Ranks{1});
   CHECK_CONTAINS(told(added), "barrier 3 of g1 has no partner on rank 0");
+  CHECK(added.is_guess);  // So short a step may be a microbatch, and the barrier the end of the real step.
+  const auto longer = explained(dumps_of(
+      one_pair, {steps_of("barrier 0;" + first, 2), steps_of("barrier 0;" + second, 2) + "?broadcast 1"}));
+  CHECK(longer.culprits == Ranks{1});
 }
 
 TEST_CASE("the rank that departs from the majority is at fault") {

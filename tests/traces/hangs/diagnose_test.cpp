@@ -74,6 +74,9 @@ TEST_CASE("with the job's schedule, each call is named by its stage, microbatch 
   CHECK_CONTAINS(text, "rank 0 waits in recv 12 of g0 from rank 1 (stage 0, microbatch 1, backward)");
   shell.write("other.csv", "0F0,0F1,0F2,0B0,0B1,0B2\n1F0,1F1,1F2,1B0,1B1,1B2\n");
   CHECK_CONTAINS(shell("pipevet diagnose rank_? other.csv").out, "for rank 0, other.csv is ignored");
+  shell.write("three.csv", "0F0,0B0\n1F0,1B0\n2F0,2B0\n");
+  CHECK_CONTAINS(shell("pipevet diagnose rank_? three.csv").out,
+                 "3 pipeline ranks, which do not divide the 2 ranks");
 }
 
 TEST_CASE("the page draws each wait, and keeps a dump's text as text") {

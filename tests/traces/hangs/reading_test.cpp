@@ -53,6 +53,14 @@ TEST_CASE("a pickle that names or calls anything is refused") {
   CHECK_CONTAINS(refusal_of_dump(pickled({{"loss", 1}})), "no dump");
 }
 
+TEST_CASE("a JSON dump that was mangled on its way is refused, and not misread") {
+  json dump = both_receive_first()[0];
+  CHECK(hangs::looks_like_dump({"```json\n" + dump.dump(), "rank_0"}));
+  CHECK_CONTAINS(refusal_of_dump("```json\n" + dump.dump()), "Markdown fence");
+  dump["entries"][1]["profiling_name"] = "nccl:send\u00a00->1";
+  CHECK_CONTAINS(refusal_of_dump(dump.dump()), "which is no operation's");
+}
+
 TEST_CASE("a pickle cannot multiply its work by repeating an item") {
   std::string shapes = "](](";
   for (int i = 0; i < 5000; ++i) shapes += "K\x01";

@@ -28,6 +28,26 @@ Id Evidence::sole_deviant(const std::vector<Id>& ranks, bool one_has_slipped) {
   return is_confirmed ? deviant : none;
 }
 
+std::vector<Id> ranks_with(const Rendezvous& rendezvous, Party::Standing standing) {
+  std::vector<Id> ranks;
+  for (const Party& party : rendezvous.parties) {
+    if (party.standing == standing) ranks.push_back(party.rank);
+  }
+  return ranks;
+}
+
+const Party& first_waiter(const Rendezvous& rendezvous) {
+  return *std::ranges::find(rendezvous.parties, Party::pending, &Party::standing);
+}
+
+std::string who_waits_in(const Observation& observation, const Rendezvous& awaited) {
+  const Party& waiter = first_waiter(awaited);
+  const std::vector<Id> waiters =
+      awaited.is_transfer ? std::vector{waiter.rank} : ranks_with(awaited, Party::pending);
+  return fmt::format("{} {} in {}", words::ranks(waiters), waiters.size() == 1 ? "waits" : "wait",
+                     words::launch(observation, waiter.rank, waiter.call));
+}
+
 void blame_deviant(Evidence& evidence, Id rank, Cause& cause) {
   cause.culprits = {rank};
   cause.finding.details.push_back(words::departure(evidence.observation, rank, evidence.history(rank)));

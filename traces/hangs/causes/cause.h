@@ -32,6 +32,12 @@ class Evidence : public Standstill {
   std::map<Id, History> histories_;
 };
 
+std::vector<Id> ranks_with(const Rendezvous& rendezvous, Party::Standing standing);
+/// The first pending party, of which the rendezvous of a front always has one.
+const Party& first_waiter(const Rendezvous& rendezvous);
+/// As in "ranks 0 and 1 wait in all_reduce 3 of tp".
+std::string who_waits_in(const Observation& observation, const Rendezvous& awaited);
+
 /// Blames a rank for its departure, and says what that was.
 void blame_deviant(Evidence& evidence, Id rank, Cause& cause);
 /// Blames the first two of some ranks, and says that this is a guess.

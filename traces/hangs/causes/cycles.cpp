@@ -137,11 +137,13 @@ bool is_passed_by_twin(const Evidence& evidence, Id rank, const Rendezvous& awai
 /// A host that stops with a receive posted ahead makes a cycle too, though it waits for nothing.
 Causes hosts_behind(Evidence& evidence, const std::vector<Id>& ranks) {
   const std::map<Id, const Rendezvous*> all = laggards(evidence);
-  const bool has_worked_before =
-      std::ranges::all_of(ranks, [&](Id rank) { return evidence.history(rank).is_regular(); });
+  // Calls that have worked before in the same order are no deadlock.
+  const bool is_only_reason = all.size() == 1 && std::ranges::all_of(ranks, [&](Id rank) {
+                                return evidence.history(rank).is_regular();
+                              });
   Causes causes;
   for (const auto& [rank, awaited] : all) {
-    if (!(has_worked_before && all.size() == 1) && !is_passed_by_twin(evidence, rank, *awaited)) continue;
+    if (!is_only_reason && !is_passed_by_twin(evidence, rank, *awaited)) continue;
     Cause& cause = causes.emplace_back(stopped_host(evidence, rank, *awaited));
     cause.finding.details.emplace_back(
         "That is a guess, since its host may instead be waiting for a call that it has pending.");

@@ -219,6 +219,11 @@ class DumpReader {
     const std::string_view library = whole.substr(0, colon);
     const std::vector<std::string_view> words = split(whole.substr(colon + 1), ' ');
     const std::string_view name = words.empty() ? "" : words.front();
+    constexpr std::string_view letters =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:<>?# ";
+    if (colon == std::string_view::npos || whole.find_first_not_of(letters) != std::string_view::npos) {
+      fail(fmt::format("entry {} has the name {}, which is no operation's", entries_.size(), quote(whole)));
+    }
     operation.name = row_of(name);
     operation.closes = name == "coalesced";
     operation.is_all_to_all = name.starts_with("all_to_all");
@@ -339,6 +344,9 @@ bool looks_like_dump(const Source& source) {
   if (source.text.empty())
     return stem_of(source.file).find_last_of(digits) + 1 == stem_of(source.file).size();
   if (is_pickle(source.text)) return true;
+  // A dump that was pasted with a fence or a comment must be refused, or its rank would seem to be gone.
+  const bool is_pasted = source.text.starts_with("```") || source.text.starts_with("//");
+  if (is_pasted && source.text.find(R"("profiling_name")") != std::string::npos) return true;
   const std::set<std::string> marks{"entries", "pg_config", "comm_lib_version", "nccl_version"};
   return std::ranges::any_of(top_level_keys(source.text, marks),
                              [&](const std::string& key) { return marks.contains(key); });

@@ -4,6 +4,7 @@
 #include "traces/hangs/reading/entries.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace pipevet::hangs {
 namespace {
@@ -116,8 +117,8 @@ class LaunchFinder {
     if (entry.retired || entry.recorder != Recorder::nccl) return State::completed;
     // A call's end is an event, and one that has yet to be recorded on a stream reads as complete.
     const std::optional<Status>& status = groups_[entry.call.group].status;
-    if (status && index + 1 == count(entries_) && status->enqueued != entry.p2p_sequence &&
-        status->enqueued != entry.collective_sequence) {
+    if (status && index + 1 == count(entries_) && std::cmp_not_equal(status->enqueued, entry.p2p_sequence) &&
+        std::cmp_not_equal(status->enqueued, entry.collective_sequence)) {
       return State::issuing;
     }
     window_.is_moving = true;
@@ -159,8 +160,8 @@ class LaunchFinder {
     const std::optional<Status>& status = groups_[entry.call.group].status;
     const bool is_drained = status && status->enqueued == status->completed;
     if (!entry.call.is_message()) {
-      const bool is_passed =
-          status && entry.p2p_sequence == 0 && entry.collective_sequence <= status->completed;
+      const bool is_passed = status && entry.p2p_sequence == 0 &&
+                             std::cmp_less_equal(entry.collective_sequence, status->completed);
       return is_passed || is_drained ? State::completed : State::scheduled;
     }
     if (entry.has_stack) return entry.stack_has_batch ? State::completed : State::scheduled;

@@ -66,6 +66,7 @@ class JsonEvents final : public nlohmann::json::json_sax_t {
 };
 
 PlainData PlainData::from_json(const Source& source) {
+  if (!source.text.empty()) require_text(source);
   PlainData data(source);
   const std::string_view text =
       std::string_view(source.text).substr(0, source.text.find_last_not_of(" \r\n") + 1);

@@ -90,8 +90,9 @@ void WatchdogLog::read_message(std::optional<Id> rank, std::string_view text, co
   const bool names_group = std::ranges::any_of(failure_marks, mentions);
   const std::optional<Id> index = number_after<Id>(text, "Rank ");
   if (!rank) rank = index;
-  if (!rank || !(mentions(timeout_mark) || mentions(trace_mark) || names_group || symptom != symptoms.end()))
-    return;
+  const bool is_known =
+      mentions(timeout_mark) || mentions(trace_mark) || names_group || symptom != symptoms.end();
+  if (!rank || !is_known) return;
 
   limits::ranks.check(std::uint64_t{*rank} + 1, file);
   ++messages_;
@@ -138,6 +139,13 @@ void WatchdogLog::name_group(Rank& rank, std::string_view text) {
   timeout->description = after(prefix.substr(0, prefix.rfind(')')), "(");
 }
 
+/// A coalesced launch may be a batch of messages, unless its sizes are those of a gather or a scatter.
+Kind WatchdogLog::Timeout::kind() const {
+  const bool is_resized = in > 0 && out > 0 && in != out;
+  if (operation == "send" || (operation == "coalesced" && !is_resized)) return Kind::send;
+  return operation == "recv" ? Kind::receive : Kind::collective;
+}
+
 Observation WatchdogLog::observation() const {
   Observation observation{.folds_lines = folds_lines_};
   Texts texts;
@@ -158,18 +166,15 @@ Observation WatchdogLog::observation() const {
                         [row = group->second](const Call& call) { return call.group == row; }) == 0) {
         observation.groups[group->second].members.push_back(rank);
       }
-      // A coalesced launch may be a batch of messages, unless its sizes are those of a gather or a scatter.
-      const bool is_resized = timeout.in > 0 && timeout.out > 0 && timeout.in != timeout.out;
-      const bool is_send = timeout.operation == "send" || (timeout.operation == "coalesced" && !is_resized);
-      const Kind other = timeout.operation == "recv" ? Kind::receive : Kind::collective;
-      if (!is_send && other == Kind::collective) window.collectives[group->second] = timeout.sequence;
+      const Kind kind = timeout.kind();
+      if (kind == Kind::collective) window.collectives[group->second] = timeout.sequence;
       window.calls.push_back({.in = timeout.in,
                               .out = timeout.out,
                               .group = group->second,
                               .sequence = timeout.sequence,
                               .name = texts.row_of(timeout.operation),
                               .site = own.timeouts.size() == 1 ? texts.row_of(own.site) : 0,
-                              .kind = is_send ? Kind::send : other,
+                              .kind = kind,
                               .state = State::scheduled});
     }
   }

@@ -29,6 +29,8 @@ class WatchdogLog {
     Id sequence = 0;
     std::int64_t in = unknown_size;
     std::int64_t out = unknown_size;
+
+    Kind kind() const;
   };
   struct Rank {
     std::vector<Timeout> timeouts;

@@ -1,4 +1,4 @@
-#include "traces/hangs/programs.h"
+// Finds the place of each rank's calls in the job's program.
 
 #include <fmt/core.h>
 
@@ -6,24 +6,11 @@
 #include <memory>
 
 #include "schedules/base/text.h"
-#include "sim/describe.h"
-#include "traces/hangs/reading/texts.h"
+#include "traces/hangs/programs.h"
+#include "traces/hangs/words.h"
 
 namespace pipevet::hangs {
 namespace {
-
-std::string pass_words(Id stage, Id mb, bool is_forward) {
-  return fmt::format("stage {}, microbatch {}, {}", stage, mb, is_forward ? "forward" : "backward");
-}
-
-std::string pass_words(const Pass& pass) { return pass_words(pass.stage, pass.mb, pass.kind == Op::F); }
-
-std::string message_words(const Analysis& analysis, Id row) {
-  const std::optional<Action> cell = describe::cell_of(analysis, row);
-  return cell
-             ? pass_words(cell->stage, cell->mb, cell->kind == Action::SEND_F || cell->kind == Action::RECV_F)
-             : "";
-}
 
 /// A send or a receive between pipeline ranks, in a program or in a window.
 struct Hop {
@@ -65,14 +52,14 @@ class Alignment {
     if (!is_found() || next < fitted_.front() || next > *fitted_.end()) return {};
     const Id position = (next + shift_) % count(planned_);
     if (next < seen_.size() && seen_[next].row == call) {
-      return next == *fitted_.end() ? "" : message_words(analysis_, planned_[position].row);
+      return next == *fitted_.end() ? "" : words::purpose(analysis_, planned_[position].row);
     }
     // A collective is placed between the messages around it. Between two steps it may be of either.
     if (position == 0) return {};
     std::vector<std::string> passes;
     for (const Id step : ids(planned_[position - 1].step, planned_[position].step)) {
       for (const Id pass : analysis_.program.passes_of(step))
-        passes.push_back(pass_words(analysis_.program.passes[pass]));
+        passes.push_back(words::purpose(analysis_.program.passes[pass]));
     }
     return passes.size() <= 2 ? enumerate(passes, "or") : "";
   }
@@ -111,65 +98,7 @@ class Alignment {
   Id shift_ = 0;  ///< Added to a row of `seen_`, it gives the row of `planned_`, counted round and round.
 };
 
-State state_of(const Span& span) {
-  if (span.ended()) return State::completed;
-  return span.started() ? State::started : State::scheduled;
-}
-
 }  // namespace
-
-Observation observe_run(const Analysis& analysis, std::span<const std::vector<Span>> spans) {
-  const Program& program = analysis.program;
-  Observation observation{.ranks = std::vector<Window>(program.ranks.size()),
-                          .queues = analysis.runtime.eager ? Queues::by_group : Queues::by_pair,
-                          .records_starts = true,
-                          .timed_out = true};
-  for (const Communicator& comm : program.comms) {
-    Group& group = observation.groups.emplace_back(Group{comm.name, comm.name, comm.members});
-    if (group.members.empty())
-      std::ranges::copy(ids(count(program.ranks)), std::back_inserter(group.members));
-  }
-  Texts texts;
-  // For each rank and call, its step, and its row of Program::messages or `none`.
-  std::vector<std::vector<std::pair<Id, Id>>> origins(program.ranks.size());
-  for (const Id rank : ids(count(spans))) {
-    if (spans[rank].size() < program.ranks[rank].steps.size()) continue;
-    Window& window = observation.ranks[rank];
-    window.coverage = Coverage::whole;
-    std::map<Id, Id> p2p_launches;
-    for (const Id id : program.ranks[rank].launches) {
-      const Launch& launch = program.launches[id];
-      Call call{.group = launch.comm,
-                .site = texts.row_of(describe::where(program, launch.step)),
-                .state = state_of(spans[rank][program.index_of(launch.step)]),
-                .batched = launch.batched};
-      if (program.steps[launch.step].op == Op::collective) {
-        call.sequence = ++window.collectives[launch.comm];
-        call.name = texts.row_of(name(program.collectives[launch.row].kind));
-        window.calls.push_back(call);
-        origins[rank].emplace_back(launch.step, none);
-        continue;
-      }
-      call.sequence = ++p2p_launches[launch.comm];
-      for (const Id row : launch.messages()) {
-        call.peer = program.messages[row].peer;
-        call.kind = program.messages[row].send ? Kind::send : Kind::receive;
-        call.name = texts.row_of(program.messages[row].send ? "send" : "recv");
-        call.joins = row != launch.row;
-        window.calls.push_back(call);
-        origins[rank].emplace_back(launch.step, row);
-      }
-    }
-  }
-  observation.texts = texts.all();
-  observation.purpose = [&analysis, origins = std::move(origins)](Id rank, Id call) {
-    const auto [step, message] = origins[rank][call];
-    if (message != none) return message_words(analysis, message);
-    const Id pass = analysis.program.node_of(step).pass;
-    return pass == none ? "" : pass_words(analysis.program.passes[pass]);
-  };
-  return observation;
-}
 
 std::vector<Id> line_up(const Analysis& analysis, Observation& observation) {
   const Id world = count(observation.ranks);

@@ -12,26 +12,6 @@
 namespace pipevet::hangs {
 namespace {
 
-std::vector<Id> ranks_with(const Rendezvous& rendezvous, Party::Standing standing) {
-  std::vector<Id> ranks;
-  for (const Party& party : rendezvous.parties) {
-    if (party.standing == standing) ranks.push_back(party.rank);
-  }
-  return ranks;
-}
-
-const Party& first_waiter(const Rendezvous& rendezvous) {
-  return *std::ranges::find(rendezvous.parties, Party::pending, &Party::standing);
-}
-
-std::string who_waits_in(const Observation& observation, const Rendezvous& awaited) {
-  const Party& waiter = first_waiter(awaited);
-  const std::vector<Id> waiters =
-      awaited.is_transfer ? std::vector{waiter.rank} : ranks_with(awaited, Party::pending);
-  return fmt::format("{} {} in {}", words::ranks(waiters), waiters.size() == 1 ? "waits" : "wait",
-                     words::launch(observation, waiter.rank, waiter.call));
-}
-
 std::string last_call(const Observation& observation, Id rank, Id group) {
   const Window& window = observation.ranks[rank];
   if (window.coverage > Coverage::active && !window.calls.empty()) {
@@ -70,6 +50,11 @@ void explain_idle(Evidence& evidence, const Rendezvous& awaited, std::set<Id>& t
   if (const Id deviant = evidence.sole_deviant(both); deviant != none) {
     blame_deviant(evidence, deviant,
                   causes.emplace_back(without_partner(evidence.observation, awaited, idle)));
+  } else if (both.size() == 2 && evidence.observation.ranks[waiters.front()].coverage == Coverage::whole &&
+             evidence.sole_deviant(both, true) == waiters.front()) {
+    Cause& cause = causes.emplace_back(without_partner(evidence.observation, awaited, idle));
+    cause.finding.details.emplace_back("Either the call is one too many, or that rank stopped on its host.");
+    guess(both, cause);
   } else if (is_outnumbered && !evidence.history(waiters.front()).is_regular()) {
     Cause& cause = causes.emplace_back(without_partner(evidence.observation, awaited, idle));
     cause.finding.details.emplace_back(
@@ -125,32 +110,6 @@ std::optional<Cause> device_cause(const Evidence& evidence, Id rank) {
   return stopped_device(evidence, oldest, "which has not started, though no call is before it");
 }
 
-/// Whether a rendezvous lacks nothing: each party is past, or has nothing before it.
-bool is_ready(const Evidence& evidence, const Rendezvous& rendezvous) {
-  const auto is_there = [&](const Party& party) {
-    return party.standing == Party::past || (party.standing == Party::pending && evidence.is_free(party));
-  };
-  const bool is_known = rendezvous.is_transfer ? rendezvous.parties.size() == 2
-                                               : evidence.observation.groups[rendezvous.group].is_listed;
-  return is_known && std::ranges::all_of(rendezvous.parties, is_there);
-}
-
-Cause stalled(const Evidence& evidence, const Rendezvous& rendezvous) {
-  Cause cause{{.rule = Rule::hang}, ranks_with(rendezvous, Party::pending)};
-  cause.finding.message =
-      fmt::format("the call of {} has all its partners, and does not end", words::ranks(cause.involved));
-  cause.finding.details = {
-      who_waits_in(evidence.observation, rendezvous),
-      evidence.observation.records_starts
-          ? "All have started it, so look at the network, and at arguments that are not recorded, such as "
-            "the root."
-          : "One of them is stuck in an earlier kernel, or the network has failed between them."};
-  if (!evidence.observation.records_starts)
-    cause.finding.hint = "with TORCH_NCCL_ENABLE_TIMING=1, dumps show which rank never started the call";
-  if (cause.involved.size() <= 2) guess(cause.involved, cause);
-  return cause;
-}
-
 }  // namespace
 
 Cause stopped_host(Evidence& evidence, Id rank, const Rendezvous& awaited) {
@@ -190,53 +149,6 @@ Causes find_stopped_ranks(Evidence& evidence) {
   }
   std::ranges::stable_sort(causes, {}, &Cause::culprits);
   return causes;
-}
-
-Causes find_stalled_call(Evidence& evidence) {
-  std::vector<bool> ready;
-  ready.reserve(evidence.rendezvous.size());
-  for (const Rendezvous& rendezvous : evidence.rendezvous) ready.push_back(is_ready(evidence, rendezvous));
-  for (const Front& front : evidence.fronts) {
-    if (!std::ranges::all_of(front.rendezvous, [&](Id row) { return ready[row]; })) continue;
-    const auto waiters = [&](Id row) { return ranks_with(evidence.rendezvous[row], Party::pending).size(); };
-    for (const Id row : front.rendezvous) {
-      if (auto cause = misfit(evidence, evidence.rendezvous[row])) return {*cause};
-    }
-    return {stalled(evidence, evidence.rendezvous[std::ranges::max(front.rendezvous, {}, waiters)])};
-  }
-  return {};
-}
-
-Causes find_missing_ranks(Evidence& evidence) {
-  const Observation& observation = evidence.observation;
-  std::set<Id> missing;
-  const Rendezvous* first = nullptr;
-  for (const Rendezvous& rendezvous : evidence.rendezvous) {
-    for (const Id rank : ranks_with(rendezvous, Party::unknown)) {
-      if (observation.ranks[rank].is_current()) continue;
-      missing.insert(rank);
-      if (first == nullptr) first = &rendezvous;
-    }
-  }
-  // Where most dumps are lacking, they were more likely never written or copied than lost with their ranks.
-  const auto known = static_cast<std::size_t>(std::ranges::count_if(observation.ranks, &Window::is_current));
-  if (first == nullptr || 2 * known < observation.ranks.size()) return {};
-
-  const std::vector<Id> ranks(missing.begin(), missing.end());
-  const bool is_one = ranks.size() == 1;
-  const bool has_part = std::ranges::any_of(
-      ranks, [&](Id rank) { return observation.ranks[rank].coverage == Coverage::cut_short; });
-  Cause cause{{.rule = Rule::rank_stopped}, ranks, ranks, !is_one || has_part};
-  cause.finding.message = fmt::format("{} {} gone, and left no {}dump", words::ranks(ranks),
-                                      is_one ? "is" : "are", has_part ? "whole " : "");
-  cause.finding.details = {
-      who_waits_in(observation, *first),
-      cause.is_guess
-          ? "That is a guess, since such a rank may itself have waited for another."
-          : "A rank that crashes or exits writes none. If it wrote one on another node, add that."};
-  cause.finding.hint =
-      "look at the end of the log, which an exception or the kernel's out-of-memory killer may have cut";
-  return {cause};
 }
 
 }  // namespace pipevet::hangs
