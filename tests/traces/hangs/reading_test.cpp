@@ -122,7 +122,7 @@ TEST_CASE("the first versions have one counter, and may lack the groups and thei
 }
 
 TEST_CASE("where sends advance the count of collectives, unequal numbers blame no device") {
-  std::vector dumps = with_entries(
+  const std::vector dumps = with_entries(
       dumps_of({{0, 1, 2}}, {"barrier 0; send 0 1; ?barrier 0", "barrier 0; recv 0 0; send 0 2; ?barrier 0",
                              "barrier 0; recv 0 1"}),
       [](json& entry) {

@@ -14,6 +14,7 @@ void append_bytes(std::string& bytes, std::uint64_t number, int size) {
   for (int i = 0; i < size; ++i, number >>= 8U) bytes += static_cast<char>(number & 0xffU);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a dump is a few levels deep.
 void append_pickled(std::string& bytes, const json& value) {
   if (value.is_string()) {
     bytes += 'X';
