@@ -21,7 +21,7 @@ constexpr auto families = std::to_array<Family>({
     {"alltoall", nullptr, true},
     {"broadcast", &Call::in, false},
     {"gather", &Call::in, false},
-    {"scatter", &Call::out, false},
+    {"scatter", nullptr, false},  // The back ends differ in which side they record as its input.
     {"reduce", &Call::in, false},
     {"coalesced", &Call::in, false},
 });

@@ -6,6 +6,7 @@
 
 #include "schedules/base/text.h"
 #include "traces/hangs/agreement.h"
+#include "traces/hangs/lags.h"
 #include "traces/hangs/words.h"
 
 namespace pipevet::hangs {
@@ -94,11 +95,15 @@ std::optional<Finding> doubt_at_rest(const Evidence& evidence) {
                        [&](Id rank) { return evidence.is_opaque(rank); });
   if (!opaque.empty())
     return doubt("the dumps do not say whether the last sends and receives ended on " + words::ranks(opaque));
-  const auto busy = ranks_where(observation, [](const Window& w) {
-    return w.coverage == Coverage::active && w.calls.empty() && !w.is_drained;
-  });
+  const auto busy = ranks_where(
+      observation, [](const Window& w) { return w.coverage == Coverage::active && !w.is_drained; });
   if (!busy.empty())
     return doubt("calls were pending on " + words::ranks(busy) + ", but the dumps do not list them");
+  if (const std::optional<Lag> lag = find_lag(observation, false)) {
+    return doubt(fmt::format("rank {} has completed {}, which rank {} has not issued", lag->ahead,
+                             words::cite(observation, lag->ahead, lag->call), lag->behind),
+                 {"That rank may be stuck outside NCCL, or its dump may be the older one."});
+  }
   if (observation.timed_out)
     return doubt("a watchdog timed out, but nothing is pending in the dumps; are they of another run?");
   return std::nullopt;
@@ -108,7 +113,9 @@ std::optional<Finding> doubt_at_rest(const Evidence& evidence) {
 
 bool is_moving(const Observation& observation) {
   const auto number_of = [&](auto holds) { return std::ranges::count_if(observation.ranks, holds); };
-  return !observation.timed_out && 2 * number_of(&Window::is_moving) > number_of(&Window::is_current);
+  if (!observation.timed_out && 2 * number_of(&Window::is_moving) > number_of(&Window::is_current))
+    return true;
+  return find_lag(observation, true).has_value();
 }
 
 bool is_from_log(const Observation& observation) {
@@ -140,9 +147,7 @@ Causes find_silent_ranks(Evidence& evidence) {
 }
 
 void hedge_for_log(Cause& cause) {
-  if (cause.finding.rule == Rule::rank_stopped) {
-    cause.finding.details.emplace_back("That is a guess, since the log may mix several attempts of the job.");
-  }
+  if (cause.finding.rule == Rule::rank_stopped) hedge("the log may mix several attempts of the job", cause);
   if (cause.finding.rule != Rule::collective_mismatch) cause.is_guess = !cause.culprits.empty();
   cause.finding.details.emplace_back(
       "A log does not show a group's members, the peers of sends, or the calls of a rank that did not time "
@@ -180,6 +185,11 @@ void add_doubts(const Evidence& evidence, bool has_cause, Findings& findings) {
                   {},
                   "raise TORCH_FR_BUFFER_SIZE"});
   }
+  if (!observation.stale.empty()) {
+    findings.add({Rule::ignored_input, Severity::warning,
+                  "what lies there for " + words::ranks(observation.stale) +
+                      " is ignored, because it is hours older than the other dumps"});
+  }
   if (has_cause) return;
   if (evidence.fronts.empty()) {
     check_ended_messages(evidence, findings);
@@ -189,7 +199,7 @@ void add_doubts(const Evidence& evidence, bool has_cause, Findings& findings) {
         {Rule::hang, Severity::error, "the job hung, and the dumps show no cause", front_lines(evidence)});
   } else {
     findings.add(doubt(is_moving(observation)
-                           ? "calls are pending, but others had only just ended, so the job may not be hung"
+                           ? "calls are pending, but the job was still moving while the dumps were taken"
                            : "calls are pending, and the dumps do not show what they wait for",
                        front_lines(evidence)));
   }

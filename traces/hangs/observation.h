@@ -95,6 +95,7 @@ struct Observation {
   std::vector<Window> ranks{};
   std::vector<Group> groups{};
   std::vector<std::string> texts{""};  ///< Names, dtypes and sites. Row 0 stands for one that is not known.
+  std::vector<Id> stale{};             ///< The ranks whose dumps were set aside, as being of an earlier run.
   Queues queues = Queues::unknown;
   bool records_starts = false;  ///< Whether a call that is running has State::started.
   bool timed_out = false;       ///< Whether a watchdog is known to have given up.

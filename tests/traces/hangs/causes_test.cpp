@@ -81,10 +81,10 @@ TEST_CASE("earlier steps say which side is wrong") {
 
   const auto added = explained(dumps_of(one_pair, {first, second + "?barrier 1"}));
   CHECK_CONTAINS(told(added), "barrier 3 of g1 has no partner on rank 0");
-  CHECK(added.is_guess);  // So short a step may be a microbatch, and the barrier the end of the real step.
+  CHECK(added.is_guess);  // Rank 0 may have stopped just before a checkpoint.
   const auto longer = explained(dumps_of(
       one_pair, {steps_of("barrier 0;" + first, 2), steps_of("barrier 0;" + second, 2) + "?broadcast 1"}));
-  CHECK(longer.culprits == Ranks{1});
+  CHECK(longer.culprits == Ranks{0, 1});
 }
 
 TEST_CASE("the rank that departs from the majority is at fault") {
@@ -135,6 +135,38 @@ TEST_CASE("dumps in which nothing is pending are ok only if they are all there a
   CHECK(explained(dumps_of(one_pair, {"", ""})).findings.verdict() == Verdict::undecided);
   CHECK_CONTAINS(told(explained(dumps_of(one_pair, {"barrier 0; send 0 1", "barrier 0"}))),
                  "rank 1 never received");
+}
+
+TEST_CASE("a rank that waits in a smaller last batch, or in a scatter, is not blamed for a stopped host") {
+  const std::string steps = steps_of("all_reduce 0; barrier 1; all_reduce 1; barrier 0", 3);
+  CHECK(explained(dumps_of(one_pair, {steps, steps + "?all_reduce 0 4"})).culprits == Ranks{0});
+  CHECK(explained(dumps_of(four_ranks, {"?scatter 0 32", "?scatter 0", "", "?scatter 0"})).culprits ==
+        Ranks{2});
+}
+
+TEST_CASE("a rank with one more batch than all others is the guess") {
+  const std::string steps = steps_of("all_reduce 0; barrier 0", 9);
+  const auto answer = explained(dumps_of(four_ranks, {steps + "?all_reduce 0", steps, steps, steps}));
+  CHECK(answer.culprits == Ranks{0});
+  CHECK_CONTAINS(told(answer), "uneven data");
+}
+
+TEST_CASE("a broadcast that only its root has issued is not ok") {
+  CHECK_CONTAINS(told(explained(dumps_of(one_pair, {"barrier 0; broadcast 0", "barrier 0"}))),
+                 "undecided: rank 0 has completed broadcast 2 of g0, which rank 1 has not issued");
+}
+
+TEST_CASE("dumps from different moments blame nobody, and one from an earlier run is set aside") {
+  const auto skewed = explained(dumps_of(one_pair, {"?barrier 0", "barrier 0; barrier 0; ?barrier 0"}));
+  CHECK(skewed.findings.verdict() == Verdict::undecided);
+
+  std::vector dumps =
+      dumps_of(four_ranks, {"?barrier 0", "?barrier 0", "?barrier 0", "barrier 0; barrier 0"});
+  constexpr std::int64_t now = 1'798'000'000'000'000'000;
+  for (const Id rank : ids(4))
+    dumps[rank]["entries"].back()["time_created_ns"] = now - (rank == 3 ? 86'400'000'000'000 : 0);
+  CHECK_CONTAINS(told(explained(dumps)), "rank 3 is gone");
+  CHECK_CONTAINS(told(explained(dumps)), "hours older");
 }
 
 TEST_CASE("dumps of a job that is moving blame nobody") {

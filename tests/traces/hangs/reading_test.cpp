@@ -112,6 +112,21 @@ TEST_CASE("the members of finished batches, which a dump of active entries keeps
   CHECK(explained(dumps).findings.verdict() == Verdict::ok);
 }
 
+TEST_CASE("in a dump of active entries, a lone call after finished batches is pending") {
+  const auto verdict = [](bool is_stuck) {
+    std::vector<json> dumps;
+    for (const Id rank : ids(2)) {
+      Recorder recorder(rank, two_ranks);
+      recorder.p2p(0, {{true, 1 - rank}, {false, 1 - rank}}, true, "completed");
+      if (is_stuck && rank == 0) recorder.p2p(0, {{false, 1}}, false, "scheduled");
+      dumps.push_back(recorder.dump(2000, true));
+    }
+    return explained(dumps).findings.verdict();
+  };
+  CHECK(verdict(false) == Verdict::ok);
+  CHECK(verdict(true) == Verdict::fault);
+}
+
 TEST_CASE("the first versions have one counter, and may lack the groups and their status") {
   std::vector dumps = with_entries(both_receive_first(), [](json& entry) {
     entry["seq_id"] = entry["collective_seq_id"].get<int>() + entry["p2p_seq_id"].get<int>();
@@ -157,6 +172,10 @@ TEST_CASE("gloo leaves every entry scheduled, and retires one that timed out") {
   CHECK(answer({"barrier 0; all_reduce 0", "barrier 0; all_reduce 0"}).findings.verdict() == Verdict::ok);
   CHECK(answer({"barrier 0; all_reduce 0", "barrier 0"}).culprits == std::vector<Id>{1});
   CHECK_CONTAINS(told(answer({"barrier 0; all_reduce 0", "barrier 0; broadcast 0"})), "differ in kind");
+
+  std::vector two_of_three = with_entries(dumps_of(two_ranks, {"barrier 0", "barrier 0"}), as_gloo);
+  for (json& dump : two_of_three) dump["pg_config"] = {{"", {{"ranks", "[0, 1, 2]"}}}};
+  CHECK_CONTAINS(told(explained(two_of_three)), "undecided: there is no dump of rank 2");
 }
 
 TEST_CASE("a rank is found in a file's name, beside hosts, steps and extensions") {

@@ -53,6 +53,11 @@ void blame_deviant(Evidence& evidence, Id rank, Cause& cause) {
   cause.finding.details.push_back(words::departure(evidence.observation, rank, evidence.history(rank)));
 }
 
+void hedge(std::string_view reason, Cause& cause) {
+  cause.finding.details.push_back(fmt::format("That is a guess, since {}.", reason));
+  cause.is_guess = true;
+}
+
 void guess(std::vector<Id> suspects, Cause& cause) {
   suspects.resize(std::min<std::size_t>(suspects.size(), 2));
   std::ranges::sort(suspects);

@@ -40,6 +40,8 @@ std::string who_waits_in(const Observation& observation, const Rendezvous& await
 
 /// Blames a rank for its departure, and says what that was.
 void blame_deviant(Evidence& evidence, Id rank, Cause& cause);
+/// Marks a cause as a guess, for a reason that can follow "since".
+void hedge(std::string_view reason, Cause& cause);
 /// Blames the first two of some ranks, and says that this is a guess.
 void guess(std::vector<Id> suspects, Cause& cause);
 

@@ -144,10 +144,8 @@ Causes hosts_behind(Evidence& evidence, const std::vector<Id>& ranks) {
   Causes causes;
   for (const auto& [rank, awaited] : all) {
     if (!is_only_reason && !is_passed_by_twin(evidence, rank, *awaited)) continue;
-    Cause& cause = causes.emplace_back(stopped_host(evidence, rank, *awaited));
-    cause.finding.details.emplace_back(
-        "That is a guess, since its host may instead be waiting for a call that it has pending.");
-    cause.is_guess = true;
+    hedge("its host may instead be waiting for a call that it has pending",
+          causes.emplace_back(stopped_host(evidence, rank, *awaited)));
   }
   return causes;
 }

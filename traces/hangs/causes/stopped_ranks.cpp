@@ -37,6 +37,23 @@ Cause without_partner(const Observation& observation, const Rendezvous& awaited,
   return cause;
 }
 
+/// Whether a rank has got ahead of its earlier steps, by leaving calls out or moving them.
+bool has_skipped(Evidence& evidence, Id rank) {
+  const std::optional<Departure>& departure = evidence.history(rank).departure;
+  return departure && (departure->change == Departure::left_out || departure->change == Departure::reordered);
+}
+
+/// Whether a rank has made a call that its earlier steps lack, and not merely one of another size.
+bool has_added(Evidence& evidence, Id rank) {
+  const std::optional<Departure>& departure = evidence.history(rank).departure;
+  if (!departure || departure->made.empty()) return false;
+  if (departure->is_doubtful && evidence.observation.ranks[rank].coverage != Coverage::whole) return false;
+  if (departure->expected.empty()) return true;
+  const Call& made = evidence.observation.call(rank, departure->made.front());
+  const Call& expected = evidence.observation.call(rank, departure->expected.front());
+  return std::tie(made.group, made.name, made.peer) != std::tie(expected.group, expected.name, expected.peer);
+}
+
 /// Explains a rendezvous whose absent parties include some that have nothing pending.
 void explain_idle(Evidence& evidence, const Rendezvous& awaited, std::set<Id>& told, Causes& causes) {
   std::vector<Id> idle = ranks_with(awaited, Party::absent);
@@ -47,21 +64,31 @@ void explain_idle(Evidence& evidence, const Rendezvous& awaited, std::set<Id>& t
   std::vector<Id> both = is_outnumbered ? waiters : idle;
   std::ranges::copy(is_outnumbered ? idle : waiters, std::back_inserter(both));
 
-  if (const Id deviant = evidence.sole_deviant(both); deviant != none) {
-    blame_deviant(evidence, deviant,
-                  causes.emplace_back(without_partner(evidence.observation, awaited, idle)));
-  } else if (both.size() == 2 && evidence.observation.ranks[waiters.front()].coverage == Coverage::whole &&
-             evidence.sole_deviant(both, true) == waiters.front()) {
-    Cause& cause = causes.emplace_back(without_partner(evidence.observation, awaited, idle));
-    cause.finding.details.emplace_back("Either the call is one too many, or that rank stopped on its host.");
-    guess(both, cause);
-  } else if (is_outnumbered && !evidence.history(waiters.front()).is_regular()) {
-    Cause& cause = causes.emplace_back(without_partner(evidence.observation, awaited, idle));
-    cause.finding.details.emplace_back(
-        "Either the call is one too many, or all those ranks stopped on their hosts.");
-    guess(waiters, cause);
-  } else {
-    for (const Id rank : idle) causes.push_back(stopped_host(evidence, rank, awaited));
+  const auto unpartnered = [&]() -> Cause& {
+    return causes.emplace_back(without_partner(evidence.observation, awaited, idle));
+  };
+  const Id deviant = evidence.sole_deviant(both);
+  if (std::ranges::count(idle, deviant) > 0 || (deviant != none && has_skipped(evidence, deviant))) {
+    return blame_deviant(evidence, deviant, unpartnered());
+  }
+  // A new call may be a slip. It may as well start a checkpoint, which the idle ranks never reached.
+  if (is_outnumbered || (waiters.size() == 1 && has_added(evidence, waiters.front()))) {
+    Cause& cause = unpartnered();
+    cause.finding.details.push_back(
+        fmt::format("Either the call is one too many, as with uneven data, or {} stopped on the host.",
+                    words::ranks(idle)));
+    return guess(is_outnumbered ? waiters : both, cause);
+  }
+  const auto has_no_dump = [&](const Party& party) {
+    return evidence.observation.ranks[party.rank].coverage == Coverage::nothing;
+  };
+  for (const Id rank : idle) {
+    Cause& cause = causes.emplace_back(stopped_host(evidence, rank, awaited));
+    if (std::ranges::any_of(awaited.parties, has_no_dump)) {
+      hedge("it may be making a communicator with a rank that left no dump", cause);
+    } else if (awaited.is_transfer && !awaited.is_exact) {
+      hedge("the dumps lack the older sends and receives, one of which may be the partner", cause);
+    }
   }
 }
 

@@ -32,11 +32,11 @@ std::string stem_of(std::filesystem::path path) {
 // clang-format off
 enum class Key : std::uint8_t {
   profiling_name, state, process_group, pg_id, record_id, collective_seq_id, p2p_seq_id, seq_id,
-  retired, input_sizes, output_sizes, input_dtypes, output_dtypes, frames, other,
+  retired, input_sizes, output_sizes, input_dtypes, output_dtypes, frames, time_created_ns, timeout_ms, other,
 };
 constexpr auto key_names = std::to_array<std::string_view>({
   "profiling_name", "state", "process_group", "pg_id", "record_id", "collective_seq_id", "p2p_seq_id", "seq_id",
-  "retired", "input_sizes", "output_sizes", "input_dtypes", "output_dtypes", "frames",
+  "retired", "input_sizes", "output_sizes", "input_dtypes", "output_dtypes", "frames", "time_created_ns", "timeout_ms",
 });
 // clang-format on
 
@@ -161,6 +161,8 @@ class DumpReader {
         case Key::input_dtypes:
         case Key::output_dtypes: read_dtype(value, call); break;
         case Key::frames: read_stack(value, entry); break;
+        case Key::time_created_ns: dump_.last_call_ns = value.number(); break;
+        case Key::timeout_ms: dump_.timeout_ms = std::max(dump_.timeout_ms, value.number()); break;
         case Key::other: break;
       }
     });

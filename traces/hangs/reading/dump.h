@@ -12,6 +12,9 @@ namespace pipevet::hangs {
 struct Dump {
   std::string file;
   Id rank = 0;
+  /// When its last call was made. Only differences mean anything, since the number has lost its highest bits.
+  std::optional<std::int64_t> last_call_ns{};
+  std::int64_t timeout_ms = 0;  ///< The longest timeout of its calls.
   std::vector<LocalGroup> groups{};
   Window window{};  ///< Each call's `group` is a row of `groups`, and its `peer` an index in that group.
 };

@@ -29,7 +29,9 @@ Coverage coverage_of(const std::vector<Entry>& entries, const std::vector<LocalG
   const bool has_gaps = span + 1 != entries.size();
   const bool has_ended = std::ranges::any_of(
       entries, [](const Entry& e) { return e.retired || e.call.state == State::completed; });
-  if (!has_gaps && entries.front().record == 0) return Coverage::whole;
+  const bool has_completed = std::ranges::any_of(
+      groups, [](const LocalGroup& group) { return group.status && group.status->completed >= 0; });
+  if (!has_gaps && entries.front().record == 0 && (has_ended || !has_completed)) return Coverage::whole;
   return has_gaps || !has_ended ? Coverage::active : Coverage::latest;
 }
 
@@ -168,7 +170,14 @@ class LaunchFinder {
     const Id after = index + 1;
     const bool is_followed = after < count(entries_) && entries_[after].record - 1 == entry.record;
     if (is_followed && next_[index] != after) return State::scheduled;
-    if (seen_[entry.call.group].has_batches) return State::completed;
+    if (seen_[entry.call.group].has_batches) {
+      // The status holds the number of a p2p launch, or that of a collective.
+      const std::int64_t completed = status.value_or(Status()).completed;
+      const bool is_passed = std::cmp_greater_equal(completed, entry.p2p_sequence) ||
+                             (std::cmp_greater(completed, entry.collective_sequence) &&
+                              std::cmp_less_equal(completed, groups_[entry.call.group].collectives));
+      return is_passed || is_drained ? State::completed : State::scheduled;
+    }
     return is_drained ? State::untracked : State::scheduled;
   }
 

@@ -38,6 +38,7 @@ class Joiner {
                                      twice->rank, std::next(twice)->file),
                          twice->file);
     }
+    drop_stale_dumps();
     for (const Id dump : ids(count(dumps_))) find_listed_groups(dump);
     for (const Id dump : ids(count(dumps_))) find_other_groups(dump);
     observation_.ranks.resize(world_);
@@ -52,6 +53,20 @@ class Joiner {
 
  private:
   bool is_member(Id group, Id rank) const { return std::ranges::binary_search(sorted_members_[group], rank); }
+
+  /// Each run writes to the same names, so a rank that crashes leaves the dump of an earlier run in place.
+  void drop_stale_dumps() {
+    constexpr double hour_ms = 3.6e6;
+    std::int64_t newest = std::numeric_limits<std::int64_t>::min();
+    for (const Dump& dump : dumps_) newest = std::max(newest, dump.last_call_ns.value_or(newest));
+    std::erase_if(dumps_, [&](const Dump& dump) {
+      const double age_ms = static_cast<double>(newest - dump.last_call_ns.value_or(newest)) / 1e6;
+      const bool is_stale =
+          dump.window.is_current() && age_ms > hour_ms + (2 * static_cast<double>(dump.timeout_ms));
+      if (is_stale) observation_.stale.push_back(dump.rank);
+      return is_stale;
+    });
+  }
 
   Id add_group(const LocalGroup& local, std::vector<Id> members) {
     limits::communicators.check(observation_.groups.size() + 1);
@@ -68,11 +83,13 @@ class Joiner {
     world_ = std::max(world_, dump.rank + 1);
     for (const LocalGroup& local : dump.groups) {
       Id& row = rows_[index].emplace_back(none);
-      // gloo lists every group under an empty name, each in place of the last.
-      if (local.name.empty() || observation_.texts[local.members].size() <= 2) continue;
+      if (observation_.texts[local.members].size() <= 2) continue;
       const auto [found, is_new] = known_.try_emplace({local.name, local.members});
       if (is_new)
         found->second = add_group(local, ranks_listed(observation_.texts[local.members], dump.file));
+      // gloo lists every group under an empty name, each in place of the last. That shows only which ranks
+      // exist.
+      if (local.name.empty()) continue;
       row = found->second;
       if (local.pg_id && !is_member(row, dump.rank)) {
         throw InvalidInput(
