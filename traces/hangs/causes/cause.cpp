@@ -59,7 +59,7 @@ void hedge(std::string_view reason, Cause& cause) {
 }
 
 void guess(std::vector<Id> suspects, Cause& cause) {
-  suspects.resize(std::min<std::size_t>(suspects.size(), 2));
+  if (suspects.size() > 2) suspects.erase(suspects.begin() + 2, suspects.end());
   std::ranges::sort(suspects);
   cause.finding.details.push_back(
       fmt::format("What was recorded does not settle which rank is at fault. The best guess is rank {}{}.",

@@ -32,6 +32,17 @@ std::optional<Disagreement> in_batching(Evidence& evidence, const Rendezvous& tr
   return Disagreement{"batching", {{own}, {other}}};
 }
 
+/// A doubtful departure counts only if it is the very call that does not fit.
+Id deviant_in(Evidence& evidence, const Rendezvous& rendezvous, const std::vector<Id>& ranks) {
+  const Id deviant = evidence.sole_deviant(ranks, true);
+  if (deviant == none) return none;
+  const std::optional<Departure>& departure = evidence.history(deviant).departure;
+  const Id call = std::ranges::find(rendezvous.parties, deviant, &Party::rank)->call;
+  const bool is_unrelated =
+      departure && departure->is_doubtful && std::ranges::count(departure->made, call) == 0;
+  return is_unrelated ? none : deviant;
+}
+
 Cause cause_of(Evidence& evidence, const Rendezvous& rendezvous, const Disagreement& found) {
   constexpr Id most_sides = 4;
   const Observation& observation = evidence.observation;
@@ -59,7 +70,7 @@ Cause cause_of(Evidence& evidence, const Rendezvous& rendezvous, const Disagreem
   for (const Party& party : std::views::join(std::views::reverse(found.sides)))
     cause.involved.push_back(party.rank);
   const std::size_t minority = cause.involved.size() - found.sides.front().size();
-  const Id deviant = evidence.sole_deviant(cause.involved, true);
+  const Id deviant = deviant_in(evidence, rendezvous, cause.involved);
   if (minority <= 2 && found.sides.front().size() > minority) {
     cause.involved.resize(minority);
     if (std::ranges::count(cause.involved, deviant) > 0) blame_deviant(evidence, deviant, cause);
