@@ -231,7 +231,7 @@ TEST_CASE("run ignores no option") {
 
 TEST_CASE("every command with options is tried") {
   CHECK(Shell()(R"(pipevet --help | sed -nE 's/^  ([a-z]+)  .*/\1/p' | xargs)").out ==
-        "check sim compare search plan run export list\n");
+        "check sim compare search plan run diagnose export list\n");
 }
 
 TEST_CASE("a run that hangs waits as long as it is told to") {

@@ -15,6 +15,39 @@ State state_of(const Span& span) {
   return span.started() ? State::started : State::scheduled;
 }
 
+/// For each call of a rank, its step, and its row of Program::messages or `none`.
+using Origins = std::vector<std::pair<Id, Id>>;
+
+Window window_of(const Program& program, Id rank, const std::vector<Span>& spans, Texts& texts,
+                 Origins& origins) {
+  Window window{.coverage = Coverage::whole};
+  std::map<Id, Id> p2p_launches;
+  for (const Id id : program.ranks[rank].launches) {
+    const Launch& launch = program.launches[id];
+    Call call{.group = launch.comm,
+              .site = texts.row_of(describe::where(program, launch.step)),
+              .state = state_of(spans[program.index_of(launch.step)]),
+              .batched = launch.batched};
+    if (program.steps[launch.step].op == Op::collective) {
+      call.sequence = ++window.collectives[launch.comm];
+      call.name = texts.row_of(name(program.collectives[launch.row].kind));
+      window.calls.push_back(call);
+      origins.emplace_back(launch.step, none);
+      continue;
+    }
+    call.sequence = ++p2p_launches[launch.comm];
+    for (const Id row : launch.messages()) {
+      call.peer = program.messages[row].peer;
+      call.kind = program.messages[row].send ? Kind::send : Kind::receive;
+      call.name = texts.row_of(program.messages[row].send ? "send" : "recv");
+      call.joins = row != launch.row;
+      window.calls.push_back(call);
+      origins.emplace_back(launch.step, row);
+    }
+  }
+  return window;
+}
+
 }  // namespace
 
 Observation observe_run(const Analysis& analysis, std::span<const std::vector<Span>> spans) {
@@ -29,36 +62,10 @@ Observation observe_run(const Analysis& analysis, std::span<const std::vector<Sp
       std::ranges::copy(ids(count(program.ranks)), std::back_inserter(group.members));
   }
   Texts texts;
-  // For each rank and call, its step, and its row of Program::messages or `none`.
-  std::vector<std::vector<std::pair<Id, Id>>> origins(program.ranks.size());
+  std::vector<Origins> origins(program.ranks.size());
   for (const Id rank : ids(count(spans))) {
     if (spans[rank].size() < program.ranks[rank].steps.size()) continue;
-    Window& window = observation.ranks[rank];
-    window.coverage = Coverage::whole;
-    std::map<Id, Id> p2p_launches;
-    for (const Id id : program.ranks[rank].launches) {
-      const Launch& launch = program.launches[id];
-      Call call{.group = launch.comm,
-                .site = texts.row_of(describe::where(program, launch.step)),
-                .state = state_of(spans[rank][program.index_of(launch.step)]),
-                .batched = launch.batched};
-      if (program.steps[launch.step].op == Op::collective) {
-        call.sequence = ++window.collectives[launch.comm];
-        call.name = texts.row_of(name(program.collectives[launch.row].kind));
-        window.calls.push_back(call);
-        origins[rank].emplace_back(launch.step, none);
-        continue;
-      }
-      call.sequence = ++p2p_launches[launch.comm];
-      for (const Id row : launch.messages()) {
-        call.peer = program.messages[row].peer;
-        call.kind = program.messages[row].send ? Kind::send : Kind::receive;
-        call.name = texts.row_of(program.messages[row].send ? "send" : "recv");
-        call.joins = row != launch.row;
-        window.calls.push_back(call);
-        origins[rank].emplace_back(launch.step, row);
-      }
-    }
+    observation.ranks[rank] = window_of(program, rank, spans[rank], texts, origins[rank]);
   }
   observation.texts = texts.all();
   observation.purpose = [&analysis, origins = std::move(origins)](Id rank, Id call) {

@@ -216,8 +216,8 @@ Causes find_cycle(Evidence& evidence, Hold::Reason weakest) {
 Causes find_certain_cycle(Evidence& evidence) { return find_cycle(evidence, Hold::round); }
 
 Causes find_likely_cycle(Evidence& evidence) {
-  Causes causes = find_cycle(evidence, Hold::order);
-  return causes.empty() ? find_cycle(evidence, Hold::overtaken) : causes;
+  if (Causes causes = find_cycle(evidence, Hold::order); !causes.empty()) return causes;
+  return find_cycle(evidence, Hold::overtaken);
 }
 
 }  // namespace pipevet::hangs
