@@ -230,6 +230,7 @@ TEST_CASE("run ignores no option") {
 }
 
 TEST_CASE("every command with options is tried") {
+  // The one option of `diagnose` is tried with its dumps, in tests/traces/hangs.
   CHECK(Shell()(R"(pipevet --help | sed -nE 's/^  ([a-z]+)  .*/\1/p' | xargs)").out ==
         "check sim compare search plan run diagnose export list\n");
 }

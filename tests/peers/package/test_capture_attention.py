@@ -1,5 +1,7 @@
 """Holds the dense stand-ins for attention kernels against PyTorch's own functions."""
 
+import multiprocessing
+
 import pytest
 import torch
 from pipevet._capture.cuda import attention
@@ -12,14 +14,23 @@ def tensors(*shapes):
     return [torch.randn(shape, generator=generator, dtype=torch.float32) for shape in shapes]
 
 
-@pytest.mark.filterwarnings("ignore:flex_attention called without")
-def test_flex_attention():
+def compare_flex_attention():
+    torch.set_num_threads(1)
     query, key, value = tensors((2, 4, 24, 8), (2, 2, 24, 8), (2, 2, 24, 8))
     mask = flex.create_block_mask(lambda b, h, q, k: (q >= k) & (q - k < 9 + b), 2, None, 24, 24, "cpu", 8)
     arguments = query, key, value, lambda score, b, h, q, k: score + (k - q) * 0.1 * h, mask
     with torch.no_grad():
         theirs = flex.flex_attention(*arguments, enable_gqa=True)
     torch.testing.assert_close(attention._flex_attention(*arguments, enable_gqa=True), theirs)
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without", "ignore:.*fork:DeprecationWarning")
+def test_flex_attention():
+    # PyTorch's own goes through torch.compile, after which this process could no longer capture a function.
+    child = multiprocessing.get_context("fork").Process(target=compare_flex_attention)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("is_causal", [False, True])

@@ -35,6 +35,15 @@ def test_a_function_is_captured():
     assert not dist.is_initialized()
 
 
+def test_a_script_is_captured_from_a_process_that_has_compiled():
+    code = f"""if True:
+        import pipevet, torch
+        torch.compile(torch.sin, backend="eager")(torch.ones(2, requires_grad=True)).sum().backward()
+        print(pipevet.capture("{EXAMPLES}/sp_norm_grad.py", 2, "--fixed").verdict)
+    """
+    assert subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True).stdout == "ok\n"
+
+
 def test_a_module_is_captured(monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     (finding,) = pipevet.capture("zigzag_index", 2, module=True).findings

@@ -16,7 +16,7 @@ _NEEDS_GPU = "this needs a real GPU"
 _OUR_DOING = {
     r"MadeUpNumber": "a made-up number goes where it cannot be followed",
     r"No backend type associated|'(Group|Work)' object has no": "this call is not recorded",
-    r"autograd's threading": "this process has used a GPU, and cannot be forked; use `pipevet capture`",
+    r"autograd's threading": "after a backward with a GPU or torch.compile, capture takes only a script",
     r"(?i)^MemoryError|can't allocate memory": f"the memory runs out; {SHRINK}",
     r"(?i)not installed|please install|\bapex\b|transformer.?engine|\bflash.?att": _MISSING,
     r"(?i)cuda|nvidia|nvml|triton|on GPU|GPU modules": _NEEDS_GPU,
