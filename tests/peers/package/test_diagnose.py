@@ -5,6 +5,7 @@ import datetime
 import multiprocessing
 import os
 import pickle
+import time
 
 import pipevet
 import pytest
@@ -12,6 +13,7 @@ import torch
 import torch.distributed as dist
 
 RANKS = 3
+dump = torch._C._distributed_c10d._dump_fr_trace
 
 
 def run_rank(rank, folder, has_stopped, all_done):
@@ -19,10 +21,13 @@ def run_rank(rank, folder, has_stopped, all_done):
     dist.init_process_group("gloo", f"file://{folder}/.store", datetime.timedelta(seconds=60), RANKS, rank)
     for _ in range(3):
         dist.all_reduce(torch.ones(4))
+    # gloo's threads note the end of a call after its caller has gone on.
+    while not all(entry["retired"] for entry in pickle.loads(dump())["entries"]):
+        time.sleep(0.01)
     if has_stopped and rank != 1:
         with contextlib.suppress(RuntimeError):
             dist.all_reduce(torch.ones(4), async_op=True).wait(datetime.timedelta(seconds=0.5))
-    (folder / f"rank_{rank}").write_bytes(torch._C._distributed_c10d._dump_fr_trace())
+    (folder / f"rank_{rank}").write_bytes(dump())
     all_done.wait()
     os._exit(0)
 

@@ -173,6 +173,11 @@ TEST_CASE("gloo leaves every entry scheduled, and retires one that timed out") {
   CHECK(answer({"barrier 0; all_reduce 0", "barrier 0"}).culprits == std::vector<Id>{1});
   CHECK_CONTAINS(told(answer({"barrier 0; all_reduce 0", "barrier 0; broadcast 0"})), "differ in kind");
 
+  std::vector late =
+      with_entries(dumps_of(two_ranks, {"barrier 0; barrier 0", "barrier 0; barrier 0"}), as_gloo);
+  late[1]["entries"][0]["retired"] = false;
+  CHECK(explained(late).findings.verdict() == Verdict::ok);
+
   std::vector two_of_three = with_entries(dumps_of(two_ranks, {"barrier 0", "barrier 0"}), as_gloo);
   for (json& dump : two_of_three) dump["pg_config"] = {{"", {{"ranks", "[0, 1, 2]"}}}};
   CHECK_CONTAINS(told(explained(two_of_three)), "undecided: there is no dump of rank 2");

@@ -113,12 +113,16 @@ class LaunchFinder {
 
   State state_of(Id index) {
     const Entry& entry = entries_[index];
+    const std::optional<Status>& status = groups_[entry.call.group].status;
     if (entry.call.state != State::completed) {
-      return entry.retired && entry.recorder != Recorder::nccl ? State::untracked : entry.call.state;
+      // gloo's threads may retire a call some time after its end has reached the status.
+      const bool is_drained =
+          entry.recorder == Recorder::gloo && status && status->enqueued == status->completed;
+      return (entry.retired || is_drained) && entry.recorder != Recorder::nccl ? State::untracked
+                                                                               : entry.call.state;
     }
     if (entry.retired || entry.recorder != Recorder::nccl) return State::completed;
     // A call's end is an event, and one that has yet to be recorded on a stream reads as complete.
-    const std::optional<Status>& status = groups_[entry.call.group].status;
     if (status && index + 1 == count(entries_) && std::cmp_not_equal(status->enqueued, entry.p2p_sequence) &&
         std::cmp_not_equal(status->enqueued, entry.collective_sequence)) {
       return State::issuing;
