@@ -1,6 +1,7 @@
 #include "traces/hangs/history.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 namespace pipevet::hangs {
@@ -59,8 +60,8 @@ std::optional<Departure> departure_at(const Tokens& tokens, const Repeat& repeat
   const auto try_change = [&](Id made, Id expected) -> std::optional<Departure> {
     if (made > left || expected > repeat.period) return std::nullopt;
     const bool is_reordered =
-        made == expected && std::ranges::is_permutation(ids(made) | std::views::transform(actual),
-                                                        ids(made) | std::views::transform(usual));
+        made == expected && std::ranges::is_permutation(std::span(tokens).subspan(at, made),
+                                                        std::span(tokens).subspan(at - repeat.period, made));
     // Anything at all could be called a change if no calls after it had to fit.
     if (left - made + (is_reordered ? 4 : 1) < std::max(made, expected)) return std::nullopt;
     if (!std::ranges::all_of(ids(left - made),
