@@ -44,7 +44,8 @@ pipevet_embed(pipevet_library viewer ${viewer_files})
 target_include_directories(pipevet_library PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipevet_library
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE Boost::headers Eigen3::Eigen ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json simdjson::simdjson
+          tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB)
 
 # The commands, their reports and their flags: all of the program but its `main`. The libraries share them.
 file(GLOB command_sources CONFIGURE_DEPENDS tools/api/*.cpp tools/cli/*.cpp tools/report/*.cpp)

@@ -6,6 +6,7 @@
 
 #include "schedules/base/text.h"
 #include "schedules/job/schedule.h"
+#include "schedules/layers/kinds/kinds.h"
 
 namespace pipevet {
 namespace {
@@ -37,19 +38,75 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
   findings.add(std::move(finding));
 }
 
+/// What the job asks of its GPU that the GPU's figures cannot answer.
+void check_hardware(const Job& job, const Gpu& gpu, Findings& findings) {
+  if (job.precision.mxfp8 && gpu.compute_capability > 0 && gpu.compute_capability < 10) {
+    findings.add({.message = fmt::format("MXFP8 needs a Blackwell GPU, and {} is older", gpu.name),
+                  .hint = "the fp8 recipes blockwise, tensorwise and delayed run on Hopper"});
+  }
+  if (!job.shape.is_known()) findings.add(unpriced(job));
+}
+
+/// The whole weights and gradients that FSDP holds of a rank's stages, where it keeps them between passes.
+class UnshardedStages {
+ public:
+  UnshardedStages(const Program& program, const JobCosts& costs) : program_(program), costs_(costs) {}
+
+  /// A pass gathers its stage itself, if no `unshard` has.
+  void follow(Id step, Memory& held) {
+    const auto [op, stream, hook, guarded, arg] = program_.steps[step];
+    if (op == Op::unshard || op == Op::reshard)
+      hold(&Memory::weights, gathered_, arg, op == Op::unshard, held);
+    if (op == Op::reduce_grad) hold(&Memory::gradients, unreduced_, arg, false, held);
+    const LayerNode node = program_.node_of(step);
+    if (op != Op::kernel || node.pass == none) return;
+    const Id stage = program_.passes[node.pass].stage;
+    hold(&Memory::weights, gathered_, stage, true, held);
+    if (node.direction == Op::B || node.direction == Op::W)
+      hold(&Memory::gradients, unreduced_, stage, true, held);
+  }
+
+  /// FSDP has let go of everything by the optimizer's step.
+  void release_all(Memory& held) {
+    while (!gathered_.empty()) hold(&Memory::weights, gathered_, *gathered_.begin(), false, held);
+  }
+
+ private:
+  void hold(double Memory::* kind, std::set<Id>& stages, Id stage, bool holds, Memory& held) {
+    if (holds ? stages.insert(stage).second : stages.erase(stage) > 0) {
+      held.*kind += (holds ? 1 : -1) * costs_.unsharded(stage).*kind;
+    }
+  }
+
+  const Program& program_;
+  const JobCosts& costs_;
+  std::set<Id> gathered_;
+  std::set<Id> unreduced_;
+};
+
 }  // namespace
+
+Finding unpriced(const Job& job) {
+  return {.rule = Rule::undecided,
+          .severity = Severity::warning,
+          .message = fmt::format("time and memory are not known, because pipevet cannot price {}",
+                                 job.shape.extras.unknown)};
+}
 
 void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
                   const std::function<void(double, const Memory&)>& visit) {
   const Program& program = analysis.program;
   Memory held = costs.resident(rank / program.width);
   visit(0, held);
+  UnshardedStages unsharded(program, costs);
   for (const Id step : program.ranks[rank].steps) {
+    if (costs.keeps_stages_unsharded()) unsharded.follow(step, held);
     const LayerNode node = program.node_of(step);
     if (program.steps[step].op != Op::kernel || !node.computes() || node.kind == LayerNode::entry) continue;
     const Span span = analysis.timeline.spans[step];
     if (!span.ended()) return;
     if (node.kind == LayerNode::optimizer) {
+      unsharded.release_all(held);
       held.workspace += costs.optimizer_scratch(rank / program.width);
       return visit(span.start, held);
     }
@@ -70,8 +127,8 @@ Id Prediction::fullest() const {
 }
 
 Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& costs) {
-  const double seconds = analysis.timeline.makespan / 1e3;
-  const double flops = job.shape.flops_per_token(job.batch.seq) * job.batch.seq * job.batch.global;
+  const double seconds = analysis.timeline.makespan / 1e3 * job.batch.rounds;
+  const double flops = kinds::flops_per_token(job.shape, job.batch.seq) * job.batch.seq * job.batch.global;
   Prediction prediction{seconds, flops / seconds / job.gpus / 1e12, {}};
   for (const Id rank : analysis.program.pipeline_ranks()) {
     Memory& peak = prediction.peaks.emplace_back();
@@ -83,9 +140,10 @@ Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& cos
 }
 
 Forecast::Forecast(const BuiltProgram& schedule, const Job& job, const Gpu& gpu, const Checks& checks)
-    : costs(schedule.program ? std::make_unique<const JobCosts>(job, gpu) : nullptr),
+    : costs(schedule.program && job.shape.is_known() ? std::make_unique<const JobCosts>(job, gpu) : nullptr),
       report(costs ? verify(schedule, checks, *costs) : verify(schedule, checks)) {
-  if (!report.analysis || !report.analysis->timeline.complete) return;
+  check_hardware(job, gpu, report.findings);
+  if (!costs || !report.analysis || !report.analysis->timeline.complete) return;
   prediction = predict(*report.analysis, job, *costs);
   check_capacity(*prediction, job, gpu, report.findings);
 }

@@ -31,14 +31,18 @@ struct Prediction {
 /// The job's time and memory, from a simulation of it that ran to its end.
 Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& costs);
 
+/// The finding that leaves the price of a job undecided, for a model that is not known.
+Finding unpriced(const Job& job);
+
 /// A job, verified and timed on a GPU. The schedule, the job and the GPU must outlive it.
 struct Forecast {
   /// `schedule` must be the job's timed_schedule_of. Throws InvalidInput for a job that cannot be priced.
   Forecast(const BuiltProgram& schedule, const Job& job, const Gpu& gpu, const Checks& checks);
 
-  std::unique_ptr<const JobCosts> costs;  ///< The job's costs; null if it has no program.
-  Report report;                          ///< The verification, with a finding if the job may not fit.
-  std::optional<Prediction> prediction;   ///< Absent if the job does not run to its end.
+  std::unique_ptr<const JobCosts>
+      costs;                             ///< The job's costs; null if it has no program, or an unknown model.
+  Report report;                         ///< The verification, with a finding if the job may not fit.
+  std::optional<Prediction> prediction;  ///< Absent if the job does not run to its end, or has no costs.
 };
 
 /// The job's program, with the optimizer's step at its end. `unfolded` writes out every rank.

@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "schedules/base/table.h"
 
@@ -31,6 +32,9 @@ class InvalidInput : public std::runtime_error {
   Place place() const { return place_; }
   /// The text of the line at `place()`, for a caret to point into. Empty if no caret is shown.
   const std::string& excerpt() const { return excerpt_; }
+
+  std::vector<std::string> details{};  ///< Further lines of the message.
+  std::string hint{};                  ///< How to mend the input, or empty.
 
  private:
   std::string file_;

@@ -43,9 +43,12 @@ inline constexpr Limit block_bytes{1'000'000, "bytes in a block"};
 inline constexpr Limit block_depth{100, "levels of nesting in a block"};
 inline constexpr Limit block_names{32, "named sizes in a block"};
 inline constexpr Limit block_steps{1'000'000, "operations in a block, over all its ranks"};
-inline constexpr Limit script_bytes{1'000'000, "bytes in a script, a model's config or a GPU's file"};
-inline constexpr Limit script_depth{200, "levels of nesting in a script"};
+inline constexpr Limit script_bytes{1'000'000, "bytes in a script, a file of settings or a GPU's file"};
+inline constexpr Limit script_depth{200, "levels of nesting in a script or in settings"};
 inline constexpr Limit script_work{200'000'000, "units of work in a script (about a byte expanded each)"};
+inline constexpr Limit config_bytes{20'000'000,
+                                    "bytes of settings, once aliases and references are expanded"};
+inline constexpr Limit config_files{100, "files that one file of settings inherits from"};
 inline constexpr Limit job_size{1U << 30U, "as a size in a job"};
 inline constexpr Limit dump_bytes{250'000'000, "bytes in a dump"};
 inline constexpr Limit dump_entries{1'000'000, "entries in a dump"};

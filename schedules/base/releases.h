@@ -60,6 +60,7 @@ struct MegatronRelease {
   bool syncs_after_shapes = false;       ///< The host waits for the device after an exchange of shapes.
   bool alltoall_by_default = false;      ///< The default dispatcher is alltoall, and not allgather.
   bool grouped_gemm_by_default = false;  ///< The experts use grouped GEMM unless that is turned off.
+  bool fsdp_shards_by_default = false;   ///< Megatron's FSDP shards everything unless it is told otherwise.
 
   // What the release accepts, and others refuse. `overlap` is the EP overlap of combined 1F1B.
   bool overlap_with_full_recompute = false;

@@ -1,6 +1,7 @@
 #include "schedules/base/text.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cctype>
@@ -28,6 +29,12 @@ std::string did_you_mean(std::string_view typed, const std::vector<std::string>&
 std::string choose_from(std::string_view typed, const std::vector<std::string>& names) {
   const std::string guess = did_you_mean(typed, names);
   return guess.empty() ? "; choose " + enumerate(names, "or") : guess;
+}
+
+bool matches_any(std::string_view patterns, const std::string& text) {
+  return std::ranges::any_of(split(patterns, ' '), [&](std::string_view pattern) {
+    return fnmatch(std::string(pattern).c_str(), text.c_str(), 0) == 0;
+  });
 }
 
 std::string_view environment(const char* name) {

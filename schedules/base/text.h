@@ -34,6 +34,9 @@ std::string did_you_mean(std::string_view typed, const std::vector<std::string>&
 /// The end of a message: what did_you_mean gives, or if no name is close, "; choose a, b or c".
 std::string choose_from(std::string_view typed, const std::vector<std::string>& names);
 
+/// Whether the text matches any of some shell patterns, such as `wandb_*`, with spaces between them.
+bool matches_any(std::string_view patterns, const std::string& text);
+
 /// The value of an environment variable, which is empty if the variable is not set.
 std::string_view environment(const char* name);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 
 #include "schedules/base/limits.h"
@@ -16,7 +17,12 @@
 namespace pipevet {
 namespace {
 
-enum class Match : std::uint8_t { no, possible, certain };
+enum class Match : std::uint8_t {
+  no,
+  if_named,  ///< The text could be of the format, but so could almost any other.
+  possible,
+  certain,
+};
 
 /// What a probe looks at.
 struct Sample {
@@ -98,6 +104,35 @@ Match probe_csv(const Sample& sample) {
   return certain_if(any_statement(sample.text.substr(0, 1U << 16U), is_rank_row));
 }
 
+bool is_word(std::string_view text) {
+  const auto in_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
+  return !text.empty() && std::ranges::all_of(text, in_word);
+}
+
+Match probe_yaml(const Sample& sample) {
+  std::string_view text = sample.text;
+  std::string_view line = take_statement(text);
+  if (line == "---") line = take_statement(text);
+  const std::size_t colon = line.find(':');
+  const bool opens_section = colon != std::string_view::npos && is_word(line.substr(0, colon)) &&
+                             (colon + 1 == line.size() || line.starts_with("defaults:"));
+  return opens_section ? Match::certain : Match::if_named;
+}
+
+Match probe_toml(const Sample& sample) {
+  std::string_view text = sample.text;
+  const std::string_view line = take_statement(text);
+  const bool opens_table =
+      line.starts_with('[') && line.ends_with(']') && is_word(line.substr(1, line.size() - 2));
+  return opens_table && holds_any(text, {"="}) ? Match::certain : Match::if_named;
+}
+
+Match probe_python(const Sample& sample) {
+  std::string_view text = sample.text;
+  const std::string_view line = take_line(text);
+  return line.starts_with("#!") && holds_any(line, {"python"}) ? Match::certain : Match::if_named;
+}
+
 struct FormatRow {
   Format format;
   std::string_view name;
@@ -110,10 +145,13 @@ constexpr auto formats = std::to_array<FormatRow>({
     {Format::trace, "trace", "", probe_trace},
     {Format::config, "config", "", probe_config},
     {Format::block, "block", ".block", probe_block},
+    {Format::python, "python", ".py", probe_python},
     {Format::script, "script", ".sh .bash .slurm .sbatch .flags", probe_script},
     {Format::program, "program", "", probe_program},
     {Format::log, "log", ".log .out", probe_log},
     {Format::csv, "csv", ".csv .tsv", probe_csv},
+    {Format::yaml, "yaml", ".yaml .yml", probe_yaml},
+    {Format::toml, "toml", ".toml", probe_toml},
 });
 
 const FormatRow& row_of(Format format) { return *std::ranges::find(formats, format, &FormatRow::format); }
@@ -143,7 +181,7 @@ Format format_named(std::string_view name) {
 }
 
 bool looks_like(Format format, std::string_view text) {
-  return row_of(format).probe(Sample(text)) != Match::no;
+  return row_of(format).probe(Sample(text)) >= Match::possible;
 }
 
 std::optional<Format> format_of(const Source& source) {

@@ -59,23 +59,4 @@ Id SettingsFile::whole(std::string_view key) const {
   return static_cast<Id>(number);
 }
 
-bool SettingsFile::is_on(std::string_view key, bool otherwise) const {
-  if (!has(key)) return otherwise;
-  if (field(key).json != "true" && field(key).json != "false") expected(key, "true or false");
-  return field(key).json == "true";
-}
-
-std::vector<Id> SettingsFile::integers(std::string_view key) const {
-  std::vector<Id> numbers;
-  if (!has(key) || field(key).json == "[]") return numbers;
-  const std::string_view json = field(key).json;
-  if (!json.starts_with('[')) expected(key, "a list of whole numbers");
-  for (const std::string_view item : split(json.substr(1, json.size() - 2), ',')) {
-    const auto number = parse_number<Id>(item);
-    if (!number) expected(key, "a list of whole numbers");
-    numbers.push_back(*number);
-  }
-  return numbers;
-}
-
 }  // namespace pipevet

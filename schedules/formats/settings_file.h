@@ -17,15 +17,11 @@ class SettingsFile {
 
   std::vector<std::string> keys() const;
   bool has(std::string_view key) const { return fields_.contains(key); }
-  Id line_of(std::string_view key) const { return field(key).place.line; }
 
   // `text`, `real` and `whole` need the key to be there.
   std::string text(std::string_view key) const;
   double real(std::string_view key) const;
   Id whole(std::string_view key) const;
-
-  bool is_on(std::string_view key, bool otherwise = false) const;
-  std::vector<Id> integers(std::string_view key) const;
 
   [[noreturn]] void refuse(std::string_view key, const std::string& cause) const;
 

@@ -9,7 +9,7 @@
 namespace pipevet {
 
 /// The kinds of file that pipevet reads. detect.cpp has a row for each.
-enum class Format : std::uint8_t { trace, config, program, block, script, log, csv };
+enum class Format : std::uint8_t { trace, config, program, block, script, log, csv, yaml, toml, python };
 
 /// The decoded text of a file.
 struct Source {

@@ -120,4 +120,15 @@ std::optional<std::uint64_t> count_gpus(const shell::Submission& submission, con
   return total == 0 ? std::nullopt : std::optional(total);
 }
 
+/// A launcher that starts one process may itself be started once for each GPU.
+std::optional<Id> count_node_gpus(const shell::Submission& submission, const shell::Fields& launcher) {
+  const Id processes =
+      option_in(launcher, {"--nproc_per_node", "--nproc-per-node", "--num_gpus"}).value_or(0);
+  if (processes > 1) return processes;
+  Fields words = sbatch_options(submission);
+  words.insert(words.end(), launcher.begin(), launcher.end());
+  const Id gpus = option_in(words, {"--gpus-per-node", "--gres"}).value_or(0);
+  return gpus > 0 ? std::optional(gpus) : std::nullopt;
+}
+
 }  // namespace pipevet

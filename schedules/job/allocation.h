@@ -16,4 +16,7 @@ shell::Environment slurm_variables(const shell::Submission& submission);
 std::optional<std::uint64_t> count_gpus(const shell::Submission& submission, const shell::Fields& launcher,
                                         const std::vector<shell::Doubt>& doubts);
 
+/// The number of GPUs that the program has on each node, or nothing if the script leaves it open.
+std::optional<Id> count_node_gpus(const shell::Submission& submission, const shell::Fields& launcher);
+
 }  // namespace pipevet

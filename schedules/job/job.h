@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "schedules/base/finding.h"
 #include "schedules/base/releases.h"
+#include "schedules/ir/placement.h"
 #include "schedules/job/shape.h"
 #include "schedules/layers/layout.h"
 #include "schedules/layers/mesh.h"
@@ -22,8 +24,9 @@ struct Job;
 /// The training framework whose settings a job was read from.
 struct Framework {
   std::string_view name{};  ///< As a report writes it.
-  /// The framework's flags that make a remedy of the schedule's refusals. If null, refusals have no hints.
-  std::string (*remedy_flags)(const Job& job, const Edit& remedy) = nullptr;
+  /// The framework's flags that make a remedy of the schedule's refusals. If empty, refusals have no hints.
+  std::function<std::string(const Job& job, const Edit& remedy)> remedy_flags{};
+  bool uses_megatrons_parser = false;  ///< Megatron-LM's command line refuses what Megatron-Core would run.
 };
 
 /// The data of one training step.
@@ -33,23 +36,63 @@ struct Batch {
   Id global = 1;                  ///< Sequences in a step, over all data-parallel replicas.
   bool variable_lengths = false;  ///< Microbatches may differ in length, so each message announces its shape.
   bool per_token_loss = false;    ///< Gradients are scaled by the step's count of tokens, at its end.
+  /// If above 0, a microbatch is as many sequences as fit in this many tokens, and `micro` has no effect.
+  double token_budget = 0;
+  Id rounds = 1;          ///< Times that the whole schedule runs before the optimizer's step.
+  Id image_tokens = 256;  ///< Tokens of each sequence that a vision tower makes.
 };
 
 /// What the data-parallel replicas divide among themselves, in place of each holding all of it.
 enum class Sharding : std::uint8_t {
   nothing,
   optimizer,  ///< The optimizer's state.
-  weights,    ///< Weights and gradients too, as in FSDP. Only the optimizer's share of that is priced.
+  gradients,  ///< The gradients too.
+  weights,    ///< The weights too, as is usual in FSDP.
 };
 
-/// Which 1F1B a job runs, and its options. The job's layout decides whether it is interleaved.
+/// How FSDP gathers and reduces what it shards. By default it does so for each layer in each pass.
+struct Fsdp {
+  Id replicas = 1;               ///< Groups of GPUs that each shard a whole copy (hybrid sharding).
+  bool keeps_weights = false;    ///< A stage's weights stay gathered from its `unshard` to its `reshard`.
+  bool keeps_gradients = false;  ///< A stage's gradients stay whole until its `reduce_grad`.
+};
+
+/// What a job keeps in the host's memory, and not in the GPU's.
+struct Offload {
+  /// A part of a layer whose saved input can be offloaded by itself.
+  enum Module : std::uint8_t { attn_norm, qkv_linear, core_attn, attn_proj, mlp_norm, expert_fc1, moe_act };
+  static constexpr auto module_names = std::to_array<std::string_view>(
+      {"attn_norm", "qkv_linear", "core_attn", "attn_proj", "mlp_norm", "expert_fc1", "moe_act"});
+
+  double optimizer = 0;  ///< The fraction of the optimizer's state that the host holds and updates.
+  bool shards = false;   ///< FSDP's shards of the weights and gradients are on the host too.
+  Id layers = 0;         ///< All that the first so many layers save.
+  std::set<Module> modules{};
+  double fraction = 1;  ///< The fraction of the modules' saved bytes that is offloaded.
+};
+
+/// Which weights a job trains.
+struct Tuning {
+  Id lora_rank = 0;          ///< If above 0, the language model is frozen, and adapters of this rank train.
+  bool adapts_mixer = true;  ///< The linear layers of attention, or of what replaces it, have adapters.
+  bool adapts_mlp = true;    ///< The linear layers of MLPs and experts have adapters.
+  bool frozen_language = false;
+  bool frozen_vision = false;
+};
+
+/// Which schedule a job runs, and its options.
 struct ScheduleChoice {
+  /// A built-in schedule of another framework than Megatron, to which the options below mean nothing. If it
+  /// is empty, the schedule is Megatron's 1F1B, which the job's layout may make interleaved.
+  std::string_view family{};
+  Placement placement = Placement::looped;
   bool combined = false;       ///< A forward runs beside a backward, which hides the experts' traffic.
   bool delay_wgrad = false;    ///< A combined step computes weight gradients apart from input gradients.
   bool early_release = false;  ///< A combined step runs attention's backward early, to free its memory.
   /// Microbatches that an interleaved rank runs on a chunk before it turns to the next; pp by default.
   std::optional<Id> microbatch_group{};
   bool overlap_p2p = true;            ///< An interleaved rank computes while its messages travel.
+  bool batch_p2p = true;              ///< Messages that do not overlap compute are launched in batches.
   bool overlap_warmup_flush = false;  ///< Messages overlap compute in the warm-up and the cool-down too.
   bool align_grad_reduce = true;      ///< All pipeline ranks start an overlapped reduction together.
   bool align_param_gather = true;     ///< All pipeline ranks start an overlapped gather together.
@@ -77,6 +120,8 @@ struct Recompute {
     selective,  ///< Only `modules` are recomputed, which may be none.
     uniform,    ///< All layers are recomputed, from a checkpoint before every `layers` of them.
     block,      ///< The first `layers` layers of each stage are recomputed.
+    periodic,   ///< One layer in every `layers` is recomputed.
+    products,   ///< All layers are recomputed, but for attention and every other matrix product.
   };
 
   Method method = selective;
@@ -97,6 +142,14 @@ struct Precision {
   double gradient_copy = 0;  ///< Bytes of the fp32 copy of a gradient that exists while the optimizer runs.
   bool fp8 = false;          ///< The layers' matrix products run in fp8.
   bool fp8_weights = false;  ///< The layers' weights are kept in fp8 alone, with no wider copy.
+  bool mxfp8 = false;        ///< The fp8 products scale blocks of 32 values, which needs Blackwell.
+  bool fp16 = false;         ///< Values of two bytes are fp16, and not bf16.
+  bool fp32_shards = false;  ///< FSDP keeps its shard of a weight in fp32, and casts it as it gathers.
+
+  /// Bytes of an input value as a linear layer saves it.
+  double operand() const { return fp8 ? 1 : value; }
+  /// The format of the layers' matrix products, such as `bf16` or `fp8`.
+  std::string_view name() const;
 };
 
 /// How tokens travel to their experts.
@@ -113,11 +166,15 @@ struct Job {
   Shape shape{};
 
   Id gpus = 1;
+  Id node_gpus = 0;                ///< GPUs that the job has on each node; 0 if it does not say.
   Id pp = 1;                       ///< Pipeline ranks.
   Mesh mesh{};                     ///< The GPUs of one pipeline rank.
   Layout layout{};                 ///< The layers of each stage; empty if the framework refuses the split.
   bool sequence_parallel = false;  ///< Tensor ranks divide the tokens between a layer's matrix products.
   Sharding sharding = Sharding::nothing;
+  Fsdp fsdp{};
+  Offload offload{};
+  Tuning tuning{};
 
   Batch batch{};
   ScheduleChoice schedule{};
@@ -144,16 +201,30 @@ struct Job {
   std::vector<std::string> not_modelled{};
   /// The entries of `not_modelled` with which the job may need far less memory than is predicted.
   std::vector<std::string> memory_savers{};
+  /// What the settings leave open, and what is taken for it.
+  std::vector<std::string> assumed{};
 
   /// Stages on each pipeline rank.
   Id vp() const { return std::max<Id>(count(layout) / pp, 1); }
   /// Microbatches that one pipeline runs in a step.
-  Id microbatches() const { return static_cast<Id>(batch.global / (std::uint64_t{batch.micro} * mesh.dp)); }
+  Id microbatches() const;
+  /// Tokens in a microbatch, over all its context ranks.
+  double microbatch_tokens() const;
+  /// Copies of a token that go to experts, with any padding.
+  double routed_copies() const { return shape.experts.topk * (capacity > 0 ? capacity : 1); }
+  /// The stage that is a pipeline rank's `chunk`-th.
+  Id stage_of(Id rank, Id chunk) const { return stage_at(schedule.placement, pp, rank, chunk); }
   /// Whether each replica holds and updates only its share of the optimizer's state.
   bool shards_optimizer() const { return sharding != Sharding::nothing; }
+  /// Whether FSDP gathers each layer's weights for every pass.
+  bool gathers_layers() const { return sharding == Sharding::weights && !fsdp.keeps_weights; }
+  /// Whether FSDP reduces each layer's gradients after every backward.
+  bool reduces_layers() const { return sharding >= Sharding::gradients && !fsdp.keeps_gradients; }
   /// Rows of the embedding, once it is padded to divide among the tensor ranks.
   double padded_vocab() const;
-  /// The built-in schedule that the job runs: `1f1b`, `interleaved` or `combined`.
+  /// What the replicas shard, as one word: `none`, `optimizer`, `gradients` or `weights`.
+  std::string_view sharding_name() const;
+  /// The built-in schedule that the job runs.
   std::string_view schedule_name() const;
 };
 

@@ -1,20 +1,66 @@
 #include "schedules/job/readers.h"
 
+#include <fmt/core.h>
+
 #include "schedules/formats/detect.h"
+#include "schedules/job/config/compose.h"
 
 namespace pipevet {
+namespace {
 
-JobFile read_job(const Source& source, Files& files, const ScriptInput& input) {
+/// The words after a file of settings are further files, each of which outranks those before, and overrides.
+JobFile read_files_of_settings(const Source& source, Files& files, ScriptInput input) {
+  Config config = config::load(source, files);
+  std::vector<std::string> overrides;
+  for (const std::string& word : input.words) {
+    if (config::is_override(word)) {
+      overrides.push_back(word);
+    } else {
+      config.overlay(config::load(files.read(word), files));
+    }
+  }
+  input.overrides.insert(input.overrides.begin(), overrides.begin(), overrides.end());
+  return read_settings(std::move(config), source.file, files, input);
+}
+
+JobFile read_without_model(const Source& source, Files& files, const ScriptInput& input) {
   const std::optional<Format> format = format_of(source);
   if (format == Format::script) return read_script(source, files, input);
-  if (format != Format::log && format != Format::config) {
-    require_text(source);
-    throw InvalidInput("this is no launch script, Megatron log or Hugging Face config.json", source.file);
+  if (format == Format::python) {
+    throw InvalidInput(fmt::format("this is Python code, which is never run to read a job. {}. To check the "
+                                   "code itself, use `python -m pipevet capture`",
+                                   python_advice),
+                       source.file);
   }
-  if (!input.variables.empty() || input.launch != 0) {
+  const bool has_settings = format == Format::yaml || format == Format::toml;
+  if (!has_settings && format != Format::log && format != Format::config) {
+    require_text(source);
+    throw InvalidInput(std::string(no_job_message), source.file);
+  }
+  if (input.launch != 0 || (!has_settings && !input.variables.empty())) {
     throw InvalidInput("--env and --launch are for a script", source.file);
   }
+  if (has_settings) return read_files_of_settings(source, files, input);
+  if (!input.words.empty() || !input.overrides.empty()) {
+    throw InvalidInput(fmt::format("a log or a config.json takes no {}; Megatron's flags go after --",
+                                   quote((input.words.empty() ? input.overrides : input.words).front())),
+                       source.file);
+  }
+  if (format == Format::config && input.model)
+    throw InvalidInput("a job has only one model's config", *input.model);
   return format == Format::log ? read_log(source) : read_config(source);
+}
+
+}  // namespace
+
+JobFile read_job(const Source& source, Files& files, const ScriptInput& input) {
+  JobFile job = read_without_model(source, files, input);
+  if (job.is_model) return job;
+  const auto tokenizer = job.arguments.all().find("tokenizer_model");
+  if (job.model_name.empty() && tokenizer != job.arguments.all().end())
+    job.model_name = tokenizer->second.value;
+  add_model_config(job, input.model, source.file, files);
+  return job;
 }
 
 }  // namespace pipevet

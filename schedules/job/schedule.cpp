@@ -25,17 +25,26 @@ megatron::Settings schedule_settings_of(const Job& job) {
           .interleaved = interleaved,
           .combined = choice.combined,
           .overlap = overlap,
-          .batched = !overlap,
+          .batched = !overlap && choice.batch_p2p,
           .flush = choice.overlap_warmup_flush,
           .ucc = choice.ucc,
           .announce_shapes = job.batch.variable_lengths || choice.announce_shapes ||
                              megatron::has_standalone_mtp(job.layout, job.pp),
           .grad_reduce = megatron::timing_of(job.overlap.grad_reduce, choice.align_grad_reduce),
-          .param_gather = megatron::timing_of(job.overlap.param_gather, choice.align_param_gather),
+          .param_gather = megatron::timing_of(job.overlap.param_gather && !job.gathers_layers(),
+                                              choice.align_param_gather),
           .release = choice.release};
 }
 
+Request family_request_of(const Job& job, const Releases& releases = {}) {
+  return {std::string(job.schedule.family), job.pp, job.vp(), job.microbatches(), {}, {releases.torch}};
+}
+
 std::vector<Refusal> schedule_refusals_of(const Job& job) {
+  if (!job.schedule.family.empty()) {
+    const auto refusals = family_named(job.schedule.family).refusals;
+    return refusals == nullptr ? std::vector<Refusal>() : refusals(family_request_of(job));
+  }
   const bool experts = job.shape.experts.number > 0;
   return megatron::refusals_of(
       schedule_settings_of(job),
@@ -51,11 +60,11 @@ std::vector<Refusal> schedule_refusals_of(const Job& job) {
        .overlap_param_gather = job.overlap.param_gather,
        .variable_lengths = job.batch.variable_lengths,
        .experts_lack_sequence_parallel = experts && job.mesh.tp > 1 && !job.sequence_parallel,
-       .from_command_line = true});
+       .from_command_line = job.framework.uses_megatrons_parser});
 }
 
-Model layers_model_of(const Job& job, bool optimizer_step) {
-  return {.stages = stages_in(job.layout, job.shape.expert_layers),
+Model layers_model_of(const Job& job, const Program& passes, bool optimizer_step) {
+  return {.stages = job.shape.stages(job.layout),
           .mesh = job.mesh,
           .two_streams = job.schedule.combined,
           .delay_wgrad = job.schedule.delay_wgrad,
@@ -65,7 +74,9 @@ Model layers_model_of(const Job& job, bool optimizer_step) {
           .distributed_optimizer = job.shards_optimizer(),
           .per_token_loss = job.batch.per_token_loss,
           .optimizer_step = optimizer_step,
-          .gathers_early = job.overlap.param_gather};
+          .gathers_early = job.overlap.param_gather || job.gathers_layers() || passes.has(Op::unshard),
+          .gathers_layers = job.gathers_layers(),
+          .reduces_layers = job.reduces_layers()};
 }
 
 /// Makes one of the schedule's remedies, and says whether it could. A change of the mesh, the stages or the
@@ -81,10 +92,10 @@ bool apply_remedy(const Edit& remedy, Job& job) {
       {"sequence_parallel", &job.sequence_parallel}};
   const auto& [key, value] = remedy;
   const std::uint64_t number = parse_number<Id>(value).value_or(0);
-  const std::uint64_t sequences = number * job.batch.micro * job.mesh.dp;
+  const std::uint64_t sequences = number * job.batch.micro * job.mesh.dp * job.batch.rounds;
   if (const auto found = switches.find(key); found != switches.end()) {
     *found->second = value == "true";
-  } else if (key == "microbatches" && sequences <= limits::job_size.most) {
+  } else if (key == "microbatches" && job.batch.token_budget == 0 && sequences <= limits::job_size.most) {
     job.batch.global = static_cast<Id>(sequences);
   } else if (key == "microbatch_group_size_per_vp_stage") {
     job.schedule.microbatch_group = static_cast<Id>(number);
@@ -107,7 +118,7 @@ bool apply_remedy(const Edit& remedy, Job& job) {
 Finding explain_to_user(const Job& job, const Refusal& refusal) {
   const auto spelling = [&](const Edit& remedy) {
     Job changed = job;
-    const auto flags = job.framework.remedy_flags;
+    const auto& flags = job.framework.remedy_flags;
     return flags != nullptr && apply_remedy(remedy, changed) ? flags(job, remedy) : "";
   };
   return explain(refusal, spelling, [&](std::span<const Edit> remedies) {
@@ -117,11 +128,25 @@ Finding explain_to_user(const Job& job, const Refusal& refusal) {
   });
 }
 
-Program job_program(const Job& job, const JobProgramOptions& options) {
+/// The job's schedule, with whole passes.
+Program passes_program(const Job& job, const Releases& releases) {
+  if (!job.schedule.family.empty())
+    return build_schedule(family_request_of(job, releases)).program.value_or(Program());
   megatron::Settings settings = schedule_settings_of(job);
-  settings.waits_before_free = options.releases.waits_before_free();
-  Program program =
-      expand_layers(megatron::program_of(settings), layers_model_of(job, options.optimizer_step));
+  settings.waits_before_free = releases.waits_before_free();
+  return megatron::program_of(settings);
+}
+
+/// A job's user changes a setting, and not the order of its steps.
+std::string hang_hint_of(const Job& job) {
+  if (!job.schedule.overlap_warmup_flush || job.framework.remedy_flags == nullptr) return {};
+  return fmt::format("the early receives come from the warm-up flush; it works with `{}`",
+                     job.framework.remedy_flags(job, {"overlap_p2p_comm_warmup_flush", "false"}));
+}
+
+Program job_program(const Job& job, const JobProgramOptions& options) {
+  const Program passes = passes_program(job, options.releases);
+  Program program = expand_layers(passes, layers_model_of(job, passes, options.optimizer_step));
   program.releases = options.releases;
   if (options.unfolded && program.folded) program = unfold(program);
   program.source =
@@ -152,6 +177,7 @@ BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options) {
     for (const Refusal& refusal : refusals) built.findings.push_back(explain_to_user(job, refusal));
     if (std::ranges::find(refusals, Refusal::unbuildable, &Refusal::effect) == refusals.end()) {
       built.program = job_program(job, options);
+      if (refusals.empty()) built.hang_hint = hang_hint_of(job);
     }
   }
   std::ranges::copy(job.warnings, std::back_inserter(built.findings));

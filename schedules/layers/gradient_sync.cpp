@@ -27,7 +27,7 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
 }
 
 void GradientSync::launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending) {
-  const bool has_experts = std::ranges::any_of(model_.stages[stage].layers, &Layer::experts);
+  const bool has_experts = std::ranges::any_of(model_.stages[stage].layers, &Layer::has_experts);
   for (const Id comm : {groups_.dp, has_experts ? groups_.edp : none}) {
     if (comm == none) continue;
     pending.results.push_back(out_.scratch());

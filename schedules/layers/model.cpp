@@ -140,7 +140,7 @@ std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages)
   return out;
 }
 
-std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& experts) {
+std::vector<Stage> stages_in(const Layout& layout, const std::vector<LayerSpec>& specs, LayerSpec mtp) {
   std::vector<Stage> stages;
   stages.reserve(layout.size());
   std::uint16_t index = 0;
@@ -148,9 +148,7 @@ std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& expe
     Stage& stage = stages.emplace_back(letters.starts_with('E'), letters.ends_with('L'));
     for (const char letter : letters) {
       if (letter != 't' && letter != 'm') continue;
-      // An MTP layer is built like the last decoder layer.
-      stage.layers.push_back(
-          {index, !experts.empty() && experts[std::min<Id>(index, count(experts) - 1)], letter == 'm'});
+      stage.layers.push_back({index, index < specs.size() ? specs[index] : mtp, letter == 'm'});
       ++index;
     }
   }
@@ -159,7 +157,12 @@ std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& expe
 
 Model model_of(const Request& request, Id stages, bool tied) {
   const Layout layout = layout_of(request, stages);
-  Model model{.stages = stages_in(layout, expert_layers(request, count_of(layout, 't'))),
+  std::vector<LayerSpec> specs;
+  for (const bool experts : expert_layers(request, count_of(layout, 't'))) {
+    specs.push_back({.mlp = experts ? Mlp::experts : Mlp::dense});
+  }
+  // An MTP layer is built like the last decoder layer.
+  Model model{.stages = stages_in(layout, specs, specs.empty() ? LayerSpec() : specs.back()),
               .mesh = mesh_of(request),
               .two_streams =
                   request.flag("overlap_moe_expert_parallel_comm").value_or(request.schedule == "combined") &&

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schedules/families/request.h"
+#include "schedules/layers/layer_spec.h"
 #include "schedules/layers/layout.h"
 #include "schedules/layers/mesh.h"
 
@@ -14,8 +15,10 @@ namespace pipevet {
 /// One decoder layer of a model.
 struct Layer {
   std::uint16_t index = 0;  ///< The layer's position in the whole model, from 0.
-  bool experts = false;     ///< Its MLP is a mixture of experts.
-  bool mtp = false;         ///< It is a layer for multi-token prediction.
+  LayerSpec spec{};
+  bool mtp = false;  ///< It is a layer for multi-token prediction.
+
+  bool has_experts() const { return spec.has_experts(); }
 };
 
 /// The part of a model that one pipeline stage runs.
@@ -42,6 +45,8 @@ struct Model {
   bool per_token_loss = false;         ///< Gradients are scaled by the step's count of tokens, at its end.
   bool optimizer_step = false;         ///< The program ends with the optimizer's step.
   bool gathers_early = false;          ///< The schedule gathers the parameters itself, in the next step.
+  bool gathers_layers = false;         ///< FSDP gathers each layer's weights for every pass.
+  bool reduces_layers = false;         ///< FSDP reduces each layer's gradients after every backward.
 };
 
 /// The most steps that one layer takes in one pass, with every axis of the mesh and every event.
@@ -77,8 +82,9 @@ Id extra_slots(const Request& request);
 /// malformed.
 std::vector<Refusal> model_refusals(const Request& request, Id ranks, Id stages);
 
-/// The stages that a layout describes. `experts` says of each decoder layer whether it has experts.
-std::vector<Stage> stages_in(const Layout& layout, const std::vector<bool>& experts);
+/// The stages that a layout describes. `specs` has an entry for each decoder layer, and `mtp` is for the
+/// rest.
+std::vector<Stage> stages_in(const Layout& layout, const std::vector<LayerSpec>& specs, LayerSpec mtp);
 
 /// The model that a request describes, which must have no model_refusals. `tied` says whether the embedding
 /// is tied where the request leaves that open.

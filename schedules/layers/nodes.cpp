@@ -7,11 +7,23 @@ namespace {
 
 using Kind = LayerNode::Kind;
 
-Kind mlp_of(const Layer& layer) { return layer.experts ? Kind::mlp : Kind::dense; }
+Kind mlp_of(const Layer& layer) { return layer.has_experts() ? Kind::mlp : Kind::dense; }
+
+Kind first_of(const Layer& layer) { return layer.spec.has_attn_node() ? Kind::attn : Kind::dense; }
 
 Kind last_of(const Layer& layer) {
   if (layer.mtp) return Kind::mtp;
-  return layer.experts ? Kind::combine : Kind::dense;
+  if (layer.spec.mlp == Mlp::absent) return Kind::attn;
+  return layer.has_experts() ? Kind::combine : Kind::dense;
+}
+
+bool has_node(const Layer& layer, Kind kind) {
+  switch (kind) {
+    case Kind::attn: return layer.spec.has_attn_node();
+    case Kind::dense: return layer.spec.mlp == Mlp::dense;
+    case Kind::mtp: return layer.mtp;
+    default: return layer.has_experts();
+  }
 }
 
 std::uint16_t index_of(const Layer* layer) { return layer == nullptr ? LayerNode::no_layer : layer->index; }
@@ -93,9 +105,7 @@ void NodeWriter::write_entry(Side& side) {
 void NodeWriter::write_weights(Side& side) {
   if (side.stage.loss) weights(side, Kind::loss, nullptr, none);
   for (const Layer& layer : std::views::reverse(side.stage.layers)) {
-    if (layer.mtp) weights(side, Kind::mtp, &layer, none);
-    weights(side, mlp_of(layer), &layer, none);
-    weights(side, Kind::attn, &layer, none);
+    for (const Kind kind : {Kind::mtp, mlp_of(layer), Kind::attn}) weights(side, kind, &layer, none);
   }
   weights(side, side.stage.embedding ? Kind::embedding : Kind::entry, nullptr, none);
   out_.copy_pass(side.pass, last_gradient_);
@@ -115,9 +125,8 @@ void NodeWriter::write_layers(Side* forward, Side* backward) {
 void NodeWriter::write_pair(Side* forward, const Layer* ahead, Side* backward, const Layer* behind) {
   const auto run = [&](Side* side, const Layer* layer, Kind kind) {
     if (layer == nullptr) return;
-    const bool of_experts = kind == Kind::dispatch || kind == Kind::combine;
-    if ((of_experts && !layer->experts) || (kind == Kind::mtp && !layer->mtp)) return;
-    node(*side, kind == Kind::mlp ? mlp_of(*layer) : kind, layer);
+    const Kind own = kind == Kind::mlp ? mlp_of(*layer) : kind;
+    if (has_node(*layer, own)) node(*side, own, layer);
   };
   const auto f = [&](Kind kind) { run(forward, ahead, kind); };
   const auto b = [&](Kind kind) { run(backward, behind, kind); };
@@ -146,7 +155,15 @@ void NodeWriter::node(Side& side, Kind kind, const Layer* layer) {
   const LayerNode node{kind, split ? Op::I : side.direction, index_of(layer), side.pass};
   const Id stream = node.computes() || comm_stream_ == none ? stream_ : comm_stream_;
   wait(side, stream);
+  // FSDP takes a whole layer as its unit, and the embedding and the loss as one each.
+  const bool starts_unit = layer == nullptr ? kind != Kind::entry : kind == first_of(*layer);
+  const bool ends_unit = layer == nullptr ? kind != Kind::entry : kind == last_of(*layer);
+  const bool forward = side.direction == Op::F;
+  if (model_.gathers_layers && (forward ? starts_unit : ends_unit)) {
+    exchange_shards(node, CollectiveKind::all_gather);
+  }
   node.computes() ? compute(side, node) : exchange(side, node);
+  if (model_.reduces_layers && !forward && starts_unit) exchange_shards(node, CollectiveKind::reduce_scatter);
   if (side.direction != Op::F) last_gradient_ = side.value;
   if (kind == side.last && layer == side.last_layer) {
     hand_over(side);
@@ -157,6 +174,7 @@ void NodeWriter::node(Side& side, Kind kind, const Layer* layer) {
 
 /// A weight gradient uses no event. It follows its input gradient on the same stream.
 void NodeWriter::weights(const Side& side, Kind kind, const Layer* layer, Id gradient) {
+  if (layer != nullptr && !has_node(*layer, kind)) return;
   const LayerNode node{kind, Op::W, index_of(layer), side.pass};
   out_.use_stream(stream_);
   last_gradient_ = out_.scratch();
@@ -201,6 +219,14 @@ void NodeWriter::collective(Side& side, LayerNode node, Kind axis, Id comm, Coll
   out_.step(Op::wait, out_.collective(comm, {kind, side.value, result}));
   side.value = result;
   node.kind = axis;
+  out_.tag(step_, node);
+}
+
+/// FSDP prefetches, so the step stands for the part of the traffic that no compute hides.
+void NodeWriter::exchange_shards(LayerNode node, CollectiveKind kind) {
+  if (groups_.dp == none) return;
+  out_.step(Op::wait, out_.collective(groups_.dp, {kind}));
+  node.kind = Kind::dp;
   out_.tag(step_, node);
 }
 

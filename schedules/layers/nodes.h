@@ -62,6 +62,8 @@ class NodeWriter {
   /// Writes the collectives of a dispatch or a combine.
   void exchange(Side& side, const LayerNode& node);
   void collective(Side& side, LayerNode node, Kind axis, Id comm, CollectiveKind kind);
+  /// Writes FSDP's gather of a unit's weights, or its reduction of the unit's gradients.
+  void exchange_shards(LayerNode node, CollectiveKind kind);
   void record(Side& side, Id stream);
   void wait(const Side& side, Id stream);
   /// Whether the pass is a B whose weight gradients run as layer nodes of their own.

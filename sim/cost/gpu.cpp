@@ -23,6 +23,7 @@ struct Figure {
   double Gpu::* field;
   double least;
   double most;
+  bool is_optional = false;
 };
 
 constexpr auto figures = std::to_array<Figure>({
@@ -34,6 +35,9 @@ constexpr auto figures = std::to_array<Figure>({
     {"node_gpus", &Gpu::node_gpus, 1, 1e6},
     {"nvlink_gb_s", &Gpu::nvlink_gb_s, 0.1, 1e9},
     {"network_gb_s", &Gpu::network_gb_s, 0.1, 1e9},
+    {"rack_gpus", &Gpu::rack_gpus, 0, 1e6, true},
+    {"host_gb_s", &Gpu::host_gb_s, 0.1, 1e9, true},
+    {"compute_capability", &Gpu::compute_capability, 0, 1e3, true},
     {"matmul_efficiency", &Gpu::matmul_efficiency, 0.01, 1},
     {"fp8_efficiency", &Gpu::fp8_efficiency, 0.01, 1},
     {"attention_efficiency", &Gpu::attention_efficiency, 0.01, 1},
@@ -77,8 +81,8 @@ Gpu read_gpu(const Source& source) {
   if (file.has("like") && !like) file.refuse("like", "`like` takes " + enumerate(gpu_names(), "or"));
   Gpu gpu = like ? read_gpu(*like) : Gpu();
   gpu.name = file.has("name") ? file.text("name") : std::filesystem::path(source.file).stem().string();
-  for (const auto& [key, field, least, most] : figures) {
-    if (!file.has(key) && like) continue;
+  for (const auto& [key, field, least, most, is_optional] : figures) {
+    if (!file.has(key) && (like || is_optional)) continue;
     if (!file.has(key)) {
       throw InvalidInput(fmt::format(R"(`{}` is missing; give it, or borrow it with "like": "H100")", key),
                          source.file);

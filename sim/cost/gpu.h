@@ -13,14 +13,17 @@ struct Gpu {
   std::string name{};
 
   // From the data sheet.
-  double memory_gib = 0;    ///< The memory that CUDA reports, in GiB.
-  double sms = 0;           ///< Streaming multiprocessors.
-  double tflops = 0;        ///< Peak dense bf16 rate, in TFLOP/s.
-  double fp8_tflops = 0;    ///< Peak dense fp8 rate, in TFLOP/s; 0 if the GPU has no fp8.
-  double memory_gb_s = 0;   ///< Peak bandwidth of the GPU's memory, in GB/s.
-  double node_gpus = 0;     ///< GPUs that NVLink joins.
-  double nvlink_gb_s = 0;   ///< One GPU's NVLink rate in one direction, in GB/s.
-  double network_gb_s = 0;  ///< One GPU's network rate in one direction, in GB/s.
+  double memory_gib = 0;          ///< The memory that CUDA reports, in GiB.
+  double sms = 0;                 ///< Streaming multiprocessors.
+  double tflops = 0;              ///< Peak dense bf16 rate, in TFLOP/s.
+  double fp8_tflops = 0;          ///< Peak dense fp8 rate, in TFLOP/s; 0 if the GPU has no fp8.
+  double memory_gb_s = 0;         ///< Peak bandwidth of the GPU's memory, in GB/s.
+  double node_gpus = 0;           ///< GPUs in a node, which NVLink joins.
+  double rack_gpus = 0;           ///< GPUs that NVLink joins across nodes; 0 if it ends at the node.
+  double nvlink_gb_s = 0;         ///< One GPU's NVLink rate in one direction, in GB/s.
+  double network_gb_s = 0;        ///< One GPU's network rate in one direction, in GB/s.
+  double host_gb_s = 32;          ///< One GPU's rate to the host's memory in one direction, in GB/s.
+  double compute_capability = 0;  ///< CUDA's number for the architecture, such as 9.0; 0 if it is not known.
 
   // What training makes of it.
   double matmul_efficiency = 0;     ///< The fraction of `tflops` that a matrix product reaches.

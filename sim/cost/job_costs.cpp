@@ -3,7 +3,7 @@
 namespace pipevet {
 
 JobCosts::JobCosts(const Job& job, const Gpu& gpu)
-    : model_cost_(job, gpu), stages_(stages_in(job.layout, job.shape.expert_layers)) {}
+    : model_cost_(job, gpu), stages_(job.shape.stages(job.layout)) {}
 
 const LayerCost& JobCosts::layer_cost_of(const Program& program, const LayerNode& node,
                                          LayerNode::Kind end) const {
@@ -53,15 +53,18 @@ double JobCosts::collective(const Program& program, const Meeting& meeting) cons
   const Id step = meeting.steps.front();
   const LayerNode node = program.node_of(step);
   const Job& job = model_cost_.job();
-  if (node.kind == LayerNode::dp) return sync_ms(program, step);
+  if (node.kind == LayerNode::dp && node.pass == none) return sync_ms(program, step);
   if (node.kind == LayerNode::embd) {
     return 2 * model_cost_.links().gather({2, job.mesh.width() * (job.pp - 1)},
-                                          model_cost_.embedding().weights.dense * job.precision.gradient);
+                                          model_cost_.table().trained.dense * job.precision.gradient);
   }
   if (node.pass == none) return model_cost_.links().send(false, 0);  // A few numbers.
-  // A gather is waited for and then has its kernel. Anything else follows its kernel.
+  if (node.layer != LayerNode::no_layer) return layer_cost_of(program, node, node.kind).ms(node, false);
+  // A gather comes before the kernel of its embedding or loss, and anything else after it.
   const bool gathers = program.collective_of(step).kind == CollectiveKind::all_gather;
-  return layer_cost_of(program, node, program.node_of(gathers ? step + 2 : step - 1).kind).ms(node, false);
+  Id kernel = step;
+  while (program.steps[kernel].op != Op::kernel) gathers ? ++kernel : --kernel;
+  return layer_cost_of(program, node, program.node_of(kernel).kind).ms(node, false);
 }
 
 }  // namespace pipevet

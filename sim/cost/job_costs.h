@@ -24,6 +24,12 @@ class JobCosts final : public Costs {
   }
   /// The memory that each GPU of a pipeline rank holds throughout a step.
   Memory resident(Id rank) const { return model_cost_.resident(stages_, rank); }
+  /// Whether FSDP keeps whole stages of weights or gradients between passes.
+  bool keeps_stages_unsharded() const {
+    return model_cost_.job().fsdp.keeps_weights || model_cost_.job().fsdp.keeps_gradients;
+  }
+  /// What FSDP holds of a stage while that is unsharded.
+  Memory unsharded(Id stage) const { return model_cost_.unsharded(stages_, stage); }
 
  private:
   double sync_ms(const Program& program, Id launch) const;

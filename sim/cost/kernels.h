@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedules/job/job.h"
+#include "schedules/layers/kinds/operation.h"
 #include "sim/cost/gpu.h"
 
 namespace pipevet {
@@ -23,45 +23,26 @@ struct OpCost {
 
   /// The cost of these operations and then the other's.
   OpCost operator+(const OpCost& other) const;
-  /// This cost with so many more bytes saved for the backward.
-  OpCost keeping(double bytes) const;
-  /// This cost with at least so many bytes of scratch.
-  OpCost needing(double bytes) const;
   /// This cost if the forward runs again in the backward, so that only `kept` bytes stay saved.
   OpCost recomputed(double kept) const;
 };
 
-/// How often some memory-bound kernels read or write each value, and how many kernels they are.
-struct Touches {
-  double forward = 0;   ///< Reads and writes of each value in the forward.
-  double backward = 0;  ///< Reads and writes of each value in the backward.
-  double launches = 1;  ///< Kernels launched in each direction.
-};
-
-/// Prices the kernels that transformers are made of, on one GPU and in one precision.
+/// Prices the operations that models are made of, on one GPU and in one precision.
 class Kernels {
  public:
   Kernels(const Gpu& gpu, const Precision& precision);
 
-  /// A linear layer from width `in` to width `out`, whose `rows` are spread over `matrices` weights.
-  /// Its input is not counted as saved.
-  OpCost linear(double rows, double in, double out, double matrices = 1) const;
-  /// A linear layer that stays in the model's own precision under fp8.
-  OpCost wide_linear(double rows, double in, double out) const;
-  /// Kernels that are bound by memory, on a tensor of so many values.
-  OpCost pointwise(double values, Touches touches) const;
-  /// Causal attention of `queries` positions to a sequence of `seq`, for so many heads of all sequences.
-  OpCost fused_attention(double heads, double queries, double seq, double qk_dim, double v_dim) const;
-  /// Attention that writes its scores out. `dims` is the width of a key's head and a value's together.
-  OpCost unfused_attention(double heads, double queries, double seq, double dims, bool dropout) const;
-
+  OpCost price(const kinds::Operation& operation) const;
   /// Milliseconds to read or write so many bytes of the GPU's memory.
   double traffic(double bytes) const { return bytes / bandwidth_; }
-  /// Bytes of one input value as a linear layer saves it.
-  double operand_bytes() const { return precision_.fp8 ? 1 : precision_.value; }
 
  private:
-  OpCost product(double rows, double in, double out, double matrices, bool fp8) const;
+  OpCost time_of(const kinds::Pointwise& kernels) const;
+  OpCost time_of(const kinds::Product& product) const;
+  OpCost time_of(const kinds::Scores& scores) const;
+  OpCost time_of(const kinds::Scan& scan) const;
+  OpCost time_of(const kinds::TableGradient& gradient) const;
+  OpCost unfused_time_of(const kinds::Scores& scores) const;
 
   Precision precision_;
   double sms_;

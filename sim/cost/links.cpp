@@ -9,13 +9,24 @@ namespace {
 // The share of a link's rate that NCCL reaches with large messages. It is not fitted.
 constexpr double nvlink_efficiency = 0.75;
 constexpr double network_efficiency = 0.9;
+constexpr double host_efficiency = 0.75;
+
+/// A job that needs several racks gets the same number of GPUs in each, and so may not fill them.
+Id nvlink_domain(const Gpu& gpu, const Job& job) {
+  const Id node = static_cast<Id>(gpu.node_gpus);
+  if (gpu.rack_gpus <= node) return job.node_gpus > 0 ? std::min(job.node_gpus, node) : node;
+  Id share = std::min(static_cast<Id>(gpu.rack_gpus), job.gpus);
+  while (share > node && job.gpus % share != 0) --share;
+  return share;
+}
 
 }  // namespace
 
-Links::Links(const Gpu& gpu)
-    : node_gpus_(static_cast<Id>(gpu.node_gpus)),
+Links::Links(const Gpu& gpu, const Job& job)
+    : node_gpus_(nvlink_domain(gpu, job)),
       near_(gpu.nvlink_gb_s * nvlink_efficiency * 1e6),
       far_(gpu.network_gb_s * network_efficiency * 1e6),
+      host_(gpu.host_gb_s * host_efficiency * 1e6),
       latency_(gpu.latency_us / 1e3) {}
 
 double Links::neighbours(Group group) const {

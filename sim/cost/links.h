@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedules/base/table.h"
+#include "schedules/job/job.h"
 #include "sim/cost/gpu.h"
 
 namespace pipevet {
@@ -12,9 +12,10 @@ struct Group {
 };
 
 /// Prices traffic between GPUs. All groups of an axis talk at once, each GPU through its own NIC.
+/// A node is here the GPUs that NVLink joins, which may fill a rack.
 class Links {
  public:
-  explicit Links(const Gpu& gpu);
+  Links(const Gpu& gpu, const Job& job);
 
   /// Milliseconds to all-gather or reduce-scatter a tensor of `bytes` in all. An all-reduce is one of each.
   double gather(Group group, double bytes) const;
@@ -24,7 +25,11 @@ class Links {
   double routed(Group group, double far_bytes, double near_bytes) const;
   /// Milliseconds to send one message, over the network or else over NVLink.
   double send(bool across_nodes, double bytes) const;
+  /// Milliseconds to copy so many bytes between a GPU and its host.
+  double to_host(double bytes) const { return bytes / host_; }
 
+  /// How many of the job's GPUs one NVLink domain joins.
+  Id node_gpus() const { return node_gpus_; }
   /// How many of the group's ranks share a node.
   double neighbours(Group group) const;
   /// How many nodes the group spreads over.
@@ -37,6 +42,7 @@ class Links {
   Id node_gpus_;
   double near_;     ///< Bytes in a millisecond over NVLink.
   double far_;      ///< Bytes in a millisecond over the network.
+  double host_;     ///< Bytes in a millisecond between a GPU and its host.
   double latency_;  ///< Milliseconds that a message takes whatever its size.
 };
 

@@ -4,20 +4,34 @@
 
 #include <algorithm>
 
+#include "schedules/layers/kinds/kinds.h"
+
 namespace pipevet {
 namespace {
 
-// The bits of a row of `layers_`.
-constexpr Id with_experts = 1;
-constexpr Id with_mtp = 2;
-constexpr Id with_recompute = 4;
-
 /// cuBLAS's and Transformer Engine's.
 constexpr double library_workspace = 64U << 20U;
+/// Weights that Adam updates in a millisecond on one GPU's share of the host. It is not fitted.
+constexpr double host_adam_rate = 1e6;
+
+Saving saving_of(const Job& job, const Layer& layer, std::size_t place) {
+  const Recompute& recompute = job.recompute;
+  switch (recompute.method) {
+    case Recompute::selective: return layer.index < job.offload.layers ? Saving::offloaded : Saving::kept;
+    // Megatron's block method passes over MTP layers.
+    case Recompute::block: return place < recompute.layers && !layer.mtp ? Saving::recomputed : Saving::kept;
+    case Recompute::periodic:
+      return (layer.index + 1) % recompute.layers == 0 ? Saving::recomputed : Saving::kept;
+    case Recompute::uniform:
+    case Recompute::products: break;
+  }
+  return Saving::recomputed;
+}
 
 }  // namespace
 
-ModelCost::ModelCost(const Job& job, const Gpu& gpu) : job_(job), gpu_(gpu), links_(gpu), ops_(job, gpu) {
+ModelCost::ModelCost(const Job& job, const Gpu& gpu)
+    : job_(job), gpu_(gpu), links_(gpu, job), replicas_(job, links_), kernels_(gpu, job.precision) {
   if (job.shape.vocab == 0) {
     throw InvalidInput(
         "only the job's tokenizer knows its vocabulary; end the command with `-- --vocab-size N`");
@@ -26,108 +40,171 @@ ModelCost::ModelCost(const Job& job, const Gpu& gpu) : job_(job), gpu_(gpu), lin
     throw InvalidInput(fmt::format(
         "the job uses fp8, which {} lacks; end the command with `-- --fp8-format None`", gpu.name));
   }
-  const LayerPricer pricer(job, gpu, ops_, links_);
+  const LayerPricer pricer(job, gpu, kernels_, links_);
   pass_ms_ = pricer.pass_ms();
-  embedding_ = pricer.embedding();
-  loss_ = pricer.loss();
-  layers_.resize(job.recompute.method == Recompute::selective ? with_recompute : 2 * with_recompute);
-  for (const Id row : ids(count(layers_))) {
-    const bool experts = (row & with_experts) != 0;
-    const bool mtp = (row & with_mtp) != 0;
-    if ((experts && job.shape.experts.number == 0) || (mtp && job.shape.mtp_layers == 0)) continue;
-    layers_[row] = pricer.layer(experts, (row & with_recompute) != 0, mtp);
+  const kinds::Listing embedding = kinds::list_embedding(job);
+  for (const kinds::Operation& operation : embedding.operations()) {
+    if (operation.role == kinds::Role::table) table_.add(operation);
   }
+  embedding_ = pricer.embedding(embedding);
+  loss_ = pricer.loss(kinds::list_loss(job));
+  for (const LayerSpec spec : std::set(job.shape.specs.begin(), job.shape.specs.end())) {
+    price_layer(pricer, spec, false);
+  }
+  if (job.shape.mtp_layers > 0) price_layer(pricer, job.shape.mtp_spec(), true);
+}
+
+void ModelCost::price_layer(const LayerPricer& pricer, LayerSpec spec, bool mtp) {
+  const kinds::Listing listing = kinds::list_layer(job_, spec, mtp);
+  std::uint64_t shapes = 0;
+  for (const kinds::Operation& operation : listing.operations()) {
+    const auto* product = std::get_if<kinds::Product>(&operation.kernel);
+    if (product == nullptr || product->wide || operation.frozen) continue;
+    const std::pair shape{product->in, product->out};
+    const auto row = static_cast<std::size_t>(std::ranges::find(shapes_, shape) - shapes_.begin());
+    if (row == shapes_.size()) shapes_.push_back(shape);
+    shapes |= std::uint64_t{1} << row;
+  }
+  const auto add = [&](Saving saving) {
+    layers_.push_back({{spec, mtp, saving}, pricer.layer(listing, saving), shapes});
+  };
+  add(Saving::kept);
+  if (job_.recompute.method != Recompute::selective) add(Saving::recomputed);
+  if (job_.offload.layers > 0) add(Saving::offloaded);
+}
+
+const ModelCost::PricedLayer& ModelCost::priced(const Stage& stage, std::size_t place) const {
+  const Layer& layer = stage.layers[place];
+  return *std::ranges::find(layers_, LayerKey{layer.spec, layer.mtp, saving_of(job_, layer, place)},
+                            &PricedLayer::key);
 }
 
 const LayerCost& ModelCost::layer(const Stage& stage, std::size_t place) const {
-  const Recompute& recompute = job_.recompute;
-  const Layer& layer = stage.layers[place];
-  // Megatron's block method passes over MTP layers.
-  const bool again = recompute.method == Recompute::uniform ||
-                     (recompute.method == Recompute::block && place < recompute.layers && !layer.mtp);
-  return layers_[(layer.experts ? with_experts : 0) | (layer.mtp ? with_mtp : 0) |
-                 (again ? with_recompute : 0)];
+  return priced(stage, place).cost;
 }
 
 double ModelCost::message_ms(Id from, Id to) const {
   const Id width = job_.mesh.width();
   const bool near = links_.share_node(std::min(from, to) * width, ((std::max(from, to) + 1) * width) - 1);
-  return links_.send(!near, ops_.hidden_bytes());
+  return links_.send(!near, hidden_bytes(job_));
 }
 
 Weights ModelCost::weights_of(std::span<const Stage> stages, Id stage) const {
   const Stage& own = stages[stage];
   Weights weights;
   for (const Id place : ids(count(own.layers))) weights = weights + layer(own, place).weights;
-  if (own.looks_up()) weights = weights + embedding_.weights;
+  if (own.looks_up()) weights = weights + (own.embedding ? embedding_.weights : table_);
   if (own.loss && !(job_.shape.tied && own.looks_up())) weights = weights + loss_.weights;
   return weights;
 }
 
 Weights ModelCost::weights_of_rank(std::span<const Stage> stages, Id rank) const {
   Weights weights;
-  for (Id stage = rank; stage < stages.size(); stage += job_.pp) {
-    weights = weights + weights_of(stages, stage);
-  }
+  for (const Id chunk : ids(count(stages) / job_.pp))
+    weights = weights + weights_of(stages, job_.stage_of(rank, chunk));
   return weights;
 }
 
-/// How many of the weights this GPU updates.
+/// How many of the weights this GPU, or its host, updates.
 double ModelCost::optimized(const Weights& weights) const {
-  if (!job_.shards_optimizer()) return weights.dense + weights.experts;
-  return (weights.dense / (job_.mesh.cp * job_.mesh.dp)) +
-         (weights.experts / std::max<Id>(job_.mesh.edp(), 1));
+  return job_.shards_optimizer() ? replicas_.share(weights.trained) : weights.trained.total();
 }
 
-/// An fp8 weight is kept both as it is and transposed. Transformer Engine also caches one gradient for each
-/// shape of weight, to hand to autograd in place of the real one.
+/// Bytes of these weights when they are ready for use. An fp8 weight is kept both as it is and transposed.
+double ModelCost::weight_bytes(const Weights& weights) const {
+  const Precision& bytes = job_.precision;
+  const double all = weights.all.total();
+  const double narrow = bytes.fp8 ? all - weights.wide : 0;
+  return ((bytes.fp8_weights ? all - narrow : all) * bytes.value) + (2 * narrow);
+}
+
+/// Transformer Engine caches one gradient for each shape of weight, to hand to autograd in place of the real
+/// one.
+double ModelCost::cached_gradients(std::span<const Stage> stages, Id rank) const {
+  std::uint64_t shapes = 0;
+  for (const Id chunk : ids(count(stages) / job_.pp)) {
+    const Stage& stage = stages[job_.stage_of(rank, chunk)];
+    for (const Id place : ids(count(stage.layers))) shapes |= priced(stage, place).shapes;
+  }
+  double values = 0;
+  for (const Id row : ids(count(shapes_))) {
+    if (((shapes >> row) & 1U) != 0) values += shapes_[row].first * shapes_[row].second;
+  }
+  return values * job_.precision.value;
+}
+
+/// FSDP has two layers whole at a time, the one that runs and the one that travels. The embedding and the
+/// output layer stay gathered beside them.
+void ModelCost::add_fsdp_buffers(std::span<const Stage> stages, Id rank, Memory& memory) const {
+  Weights largest;
+  Weights ends;
+  for (const Id chunk : ids(count(stages) / job_.pp)) {
+    const Stage& stage = stages[job_.stage_of(rank, chunk)];
+    for (const Id place : ids(count(stage.layers))) {
+      const Weights& weights = layer(stage, place).weights;
+      if (weights.all.total() > largest.all.total()) largest = weights;
+    }
+    if (stage.embedding) ends = ends + embedding_.weights;
+    if (stage.loss && !(job_.shape.tied && stage.embedding)) ends = ends + loss_.weights;
+  }
+  if (job_.gathers_layers()) memory.weights += weight_bytes(ends + largest + largest);
+  if (job_.reduces_layers()) {
+    memory.gradients += std::max(2 * largest.trained.total(), ends.trained.total()) * job_.precision.gradient;
+  }
+}
+
 Memory ModelCost::resident(std::span<const Stage> stages, Id rank) const {
   const Precision& bytes = job_.precision;
-  const Shape& shape = job_.shape;
   const Weights weights = weights_of_rank(stages, rank);
-  const double all = weights.dense + weights.experts;
-  const double narrow = bytes.fp8 ? all - weights.wide : 0;
+  const double messages = job_.pp > 1 ? 2 * hidden_bytes(job_) : 0;
+  Memory memory{.weights = weight_bytes(weights),
+                .gradients = weights.trained.total() * bytes.gradient,
+                .optimizer = optimized(weights) * bytes.optimizer * (1 - job_.offload.optimizer),
+                .workspace = library_workspace + cached_gradients(stages, rank) + messages};
+  if (job_.sharding < Sharding::gradients) return memory;
 
-  std::array<bool, 2> has_layer{};
-  for (Id stage = rank; stage < stages.size(); stage += job_.pp) {
-    for (const Layer& layer : stages[stage].layers) has_layer.at(layer.experts ? 1 : 0) = true;
+  const double on_gpu = job_.offload.shards ? 0 : 1;
+  memory.gradients = on_gpu * replicas_.share(weights.trained) * bytes.gradient;
+  if (job_.sharding == Sharding::weights) {
+    memory.weights = on_gpu * replicas_.share(weights.all) * (bytes.fp32_shards ? 4 : bytes.value);
   }
-  const Id tp = job_.mesh.tp;
-  const double expert = shape.mlp_weights(shape.experts.ffn, job_.mesh.etp);
-  const double shared = shape.mlp_weights(shape.experts.shared_ffn, tp);
-  double cached = has_layer[0] || has_layer[1] ? shape.attention_weights(tp) : 0;
-  if (has_layer[0]) cached += shape.mlp_weights(shape.ffn, tp);
-  if (has_layer[1]) cached += expert + (shared == expert ? 0 : shared);
-  const double messages = job_.pp > 1 ? 2 * ops_.hidden_bytes() : 0;
-  return {.weights = ((bytes.fp8_weights ? all - narrow : all) * bytes.value) + (2 * narrow),
-          .gradients = all * bytes.gradient,
-          .optimizer = optimized(weights) * bytes.optimizer,
-          .workspace = library_workspace + (cached * bytes.value) + messages};
+  add_fsdp_buffers(stages, rank, memory);
+  return memory;
+}
+
+Memory ModelCost::unsharded(std::span<const Stage> stages, Id stage) const {
+  const Weights weights = weights_of(stages, stage);
+  return {.weights = job_.fsdp.keeps_weights ? weight_bytes(weights) : 0,
+          .gradients = job_.fsdp.keeps_gradients ? weights.trained.total() * job_.precision.gradient : 0};
 }
 
 /// Gradients are zeroed and scaled. A GPU's own share is then measured, clipped, used by Adam, which reads
-/// and writes its state, and copied to the weights.
+/// and writes its state, and copied to the weights. An offloaded share goes to the host as gradients, and
+/// comes back as weights.
 double ModelCost::optimizer_ms(const Weights& weights) const {
   const Precision& bytes = job_.precision;
   const double own = (4 * 4) + (2 * bytes.optimizer) + 4 + bytes.value;
-  return ops_.kernels().traffic((3 * bytes.gradient * (weights.dense + weights.experts)) +
-                                (own * optimized(weights)));
+  const double gradients = job_.sharding < Sharding::gradients ? weights.trained.total() : optimized(weights);
+  const double offloaded = optimized(weights) * job_.offload.optimizer;
+  return kernels_.traffic((3 * bytes.gradient * gradients) + (own * (optimized(weights) - offloaded))) +
+         links_.to_host(offloaded * (bytes.gradient + bytes.value)) + (offloaded / host_adam_rate);
 }
 
 /// Only the first stage is cut into buckets, which travel while the rest of its layers compute. The
-/// embedding's has nothing left to hide behind.
+/// embedding's has nothing left to hide behind. What FSDP exchanges layer by layer is priced with the layers.
 ModelCost::Sync ModelCost::sync(std::span<const Stage> stages, Id stage, bool of_gradients) const {
-  const Mesh& mesh = job_.mesh;
   const Weights weights = weights_of(stages, stage);
-  const double weight_bytes = job_.precision.fp8_weights ? 1 : job_.precision.value;
-  const double bytes = of_gradients ? job_.precision.gradient : weight_bytes;
+  const double of_weight = job_.precision.fp8_weights ? 1 : job_.precision.value;
+  const double bytes = of_gradients ? job_.precision.gradient : of_weight;
+  const double copies = of_gradients ? replicas_.sum_copies_ms(weights.trained, bytes) : 0;
+  if (of_gradients ? job_.reduces_layers() : job_.gathers_layers()) return {copies, copies, 0};
+
   const double rounds = job_.shards_optimizer() ? 1 : 2;
-  const auto time = [&](Group group, double n) {
-    return n == 0 ? 0 : rounds * links_.gather(group, n * bytes);
-  };
-  const Group replicas{mesh.cp * mesh.dp, mesh.tp};
-  const double dense = time(replicas, weights.dense);
-  const double all = dense + time({std::max<Id>(mesh.edp(), 1), mesh.etp * mesh.ep}, weights.experts);
+  const bool moves_all = !of_gradients && job_.sharding == Sharding::weights;
+  const auto [dense_round, experts_round] =
+      replicas_.gather_ms(moves_all ? weights.all : weights.trained, bytes);
+  const double dense = (rounds * dense_round) + copies;
+  const double all = dense + (rounds * experts_round);
   if (!(of_gradients ? job_.overlap.grad_reduce : job_.overlap.param_gather)) return {dense, all, 0};
 
   double compute = 0;
@@ -136,7 +213,8 @@ ModelCost::Sync ModelCost::sync(std::span<const Stage> stages, Id stage, bool of
       compute += layer(stages[stage], place).ms({kind, of_gradients ? Op::B : Op::F}, false);
     }
   }
-  const double hidden = std::min(compute, all - time(replicas, stage == 0 ? embedding_.weights.dense : 0));
+  const double embedding = stage == 0 ? rounds * replicas_.gather_ms(table_.trained, bytes).first : 0;
+  const double hidden = std::min(compute, all - embedding);
   const double left = stage == 0 ? all - hidden : all;
   return {std::min(dense, left), left, gpu_.overlap_cost * hidden};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 
 #include "schedules/layers/model.h"
 #include "sim/cost/layer_cost.h"
@@ -34,6 +35,11 @@ class ModelCost {
  public:
   /// Throws InvalidInput if the job lacks its vocabulary, or needs what the GPU lacks.
   ModelCost(const Job& job, const Gpu& gpu);
+  ~ModelCost() = default;
+  ModelCost(const ModelCost&) = delete;
+  ModelCost& operator=(const ModelCost&) = delete;
+  ModelCost(ModelCost&&) = delete;
+  ModelCost& operator=(ModelCost&&) = delete;
 
   const Job& job() const { return job_; }
   const Links& links() const { return links_; }
@@ -46,17 +52,22 @@ class ModelCost {
   /// Milliseconds to send one activation or gradient between two pipeline ranks.
   double message_ms(Id from, Id to) const;
 
+  /// The weights of the embedding alone on one GPU, without any vision tower.
+  const Weights& table() const { return table_; }
   /// The weights of one stage on one GPU, with any copy of the embedding that the stage needs.
   Weights weights_of(std::span<const Stage> stages, Id stage) const;
   /// The weights of all of a rank's stages on one GPU.
   Weights weights_of_rank(std::span<const Stage> stages, Id rank) const;
   /// The memory that each GPU of a rank holds throughout a step.
   Memory resident(std::span<const Stage> stages, Id rank) const;
+  /// What FSDP holds of a stage between its `unshard` and its `reshard`, and until its `reduce_grad`. It is
+  /// nothing unless the job keeps whole stages.
+  Memory unsharded(std::span<const Stage> stages, Id stage) const;
   /// Milliseconds of the optimizer's step on a GPU that has these weights.
   double optimizer_ms(const Weights& weights) const;
   /// Bytes that the optimizer's step needs while it runs, on a GPU that has these weights.
   double optimizer_scratch(const Weights& weights) const {
-    return optimized(weights) * job_.precision.gradient_copy;
+    return optimized(weights) * (1 - job_.offload.optimizer) * job_.precision.gradient_copy;
   }
 
   /// The times of a stage's exchange among the data-parallel replicas.
@@ -69,16 +80,33 @@ class ModelCost {
   Sync sync(std::span<const Stage> stages, Id stage, bool of_gradients) const;
 
  private:
+  /// What tells layers of different cost apart.
+  using LayerKey = std::tuple<LayerSpec, bool, Saving>;
+  struct PricedLayer {
+    LayerKey key;
+    LayerCost cost;
+    std::uint64_t shapes = 0;  ///< A bit for each row of `shapes_` that the layer has a trained weight of.
+  };
+
+  void price_layer(const LayerPricer& pricer, LayerSpec spec, bool mtp);
+  const PricedLayer& priced(const Stage& stage, std::size_t place) const;
   double optimized(const Weights& weights) const;
+  double weight_bytes(const Weights& weights) const;
+  double cached_gradients(std::span<const Stage> stages, Id rank) const;
+  void add_fsdp_buffers(std::span<const Stage> stages, Id rank, Memory& memory) const;
 
   const Job& job_;
   const Gpu& gpu_;
   Links links_;
-  OpCosts ops_;
+  Replicas replicas_;
+  Kernels kernels_;
   double pass_ms_ = 0;
   LayerCost embedding_;
   LayerCost loss_;
-  std::vector<LayerCost> layers_;  ///< One cost for each choice of experts, MTP and recomputation.
+  Weights table_;
+  std::vector<PricedLayer> layers_;
+  std::vector<std::pair<double, double>>
+      shapes_;  ///< The widths in and out of the layers' weights, each once.
 };
 
 }  // namespace pipevet

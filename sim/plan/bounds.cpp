@@ -19,9 +19,9 @@ void StageCost::add(const LayerCost& layer_cost, bool delays) {
     saved += node.saved;
   }
   largest = std::max(largest, saved - before);
-  for (const auto kind : {tp, cp, etp, dispatch, combine}) {
+  for (const auto kind : LayerCost::traffic_kinds) {
     const LayerCost::Node& node = layer_cost.nodes.at(kind);
-    const bool holds_compute = kind == tp || kind == cp;
+    const bool holds_compute = LayerCost::holds_compute(kind);
     forward += node.forward;
     backward += node.input;
     paired_forward += holds_compute ? node.forward : 0;

@@ -8,7 +8,7 @@
 namespace pipevet::plan {
 namespace {
 
-/// The cost of each end of the model, in decoder layers.
+/// The cost of each end of the model, in decoder layers of average cost.
 struct Ends {
   double embedding;
   double mtp;
@@ -20,12 +20,15 @@ Ends ends_of(const ModelCost& model_cost) {
     const StageCost sum = stage_cost_of(model_cost, stage);
     return sum.forward + sum.backward + sum.delayed;
   };
-  const bool experts = model_cost.job().shape.experts.number > 0;
-  const Id mtp_layers = model_cost.job().shape.mtp_layers;
-  const double layer = cost({.layers = {{.experts = experts}}});
-  return {cost({.embedding = true}) / layer,
-          mtp_layers == 0 ? 0 : mtp_layers * cost({.layers = {{.experts = experts, .mtp = true}}}) / layer,
-          cost({.loss = true}) / layer};
+  const Shape& shape = model_cost.job().shape;
+  const Id mtp_layers = shape.mtp_layers;
+  Stage all;
+  for (const LayerSpec spec : shape.specs) all.layers.push_back({.spec = spec});
+  const double layer = cost(all) / shape.layers;
+  return {
+      cost({.embedding = true}) / layer,
+      mtp_layers == 0 ? 0 : mtp_layers * cost({.layers = {{.spec = shape.mtp_spec(), .mtp = true}}}) / layer,
+      cost({.loss = true}) / layer};
 }
 
 /// Deals layers one at a time, each to the lightest rank or to the lightest stage. Among equals it goes to

@@ -80,7 +80,8 @@ class Planner {
         continue;
       }
       const Sizes& s = next->sizes;
-      const double microbatches = 1.0 * job.batch.global * s.tp * s.cp * s.pp / job.gpus / s.micro_batch;
+      const double sequences = std::max<double>(s.micro_batch, job.batch.token_budget * s.cp / job.batch.seq);
+      const double microbatches = 1.0 * job.batch.global * s.tp * s.cp * s.pp / job.gpus / sequences;
       spent_ += microbatches * (job.shape.layers + (s.pp * next->vp));
       batch.push_back({std::move(*next)});
       next = waiting_.erase(next);
@@ -149,10 +150,6 @@ class Planner {
         reject(Reason::fault, plan->findings.listed().front().message);
         continue;
       }
-      const Plan* leader = shown.empty() ? nullptr : &shown[shown.back().place - 1];
-      const bool ties =
-          leader != nullptr && plan->prediction.step_s <= leader->prediction.step_s * (1 + gpu_.mean_error);
-      plan->place = ties ? leader->place : count(shown) + 1;
       shown.push_back(std::move(*plan));
     }
   }
@@ -168,12 +165,65 @@ class Planner {
   double spent_ = 0;
 };
 
+/// A way to save memory that costs time, and so is tried only if nothing fits without it.
+struct LastResort {
+  std::string_view name;  ///< The argument that turns it on.
+  std::string_view flags;
+};
+
+constexpr LastResort distributed_optimizer{"use_distributed_optimizer", "--use-distributed-optimizer"};
+constexpr LastResort fsdp{"use_megatron_fsdp",
+                          "--use-megatron-fsdp --data-parallel-sharding-strategy optim_grads_params"};
+constexpr LastResort offload{
+    "optimizer_cpu_offload",
+    "--optimizer-cpu-offload --optimizer-offload-fraction 1 --use-precision-aware-optimizer"};
+
+/// Adds the plans that some last resorts allow, each by itself, unless the job has them or is pinned.
+void try_resorts(std::initializer_list<LastResort> resorts, const Arguments& arguments,
+                 const Arguments& pinned, const std::function<Result(Arguments)>& search, Result& result) {
+  if (!result.plans.empty() || result.rejections[Reason::memory] == 0) return;
+  const bool is_sharded = result.job.shards_optimizer();
+  for (const auto& [name, flags] : resorts) {
+    const bool cannot = name == fsdp.name ? !arguments.trainer->has_fsdp || megatron::uses_fsdp(arguments)
+                        : name == distributed_optimizer.name ? is_sharded
+                                                             : result.job.offload.optimizer == 1;
+    if (cannot || pinned.names(name) || (!is_sharded && pinned.names(distributed_optimizer.name))) continue;
+    Arguments added = megatron::defaults_of(flags);
+    if (!is_sharded) added.override_with(megatron::defaults_of(distributed_optimizer.flags));
+    if (name == fsdp.name && arguments.trainer->uses_parser) added.set("ckpt_format", {"fsdp_dtensor"});
+    Result found = search(std::move(added));
+    std::ranges::move(found.plans, std::back_inserter(result.plans));
+    result.rejections.add(found.rejections);
+    if (found.untimed_bound_s)
+      result.untimed_bound_s = std::min(*found.untimed_bound_s, result.untimed_bound_s.value_or(never));
+  }
+}
+
+/// Keeps the fastest plans, and gives those that the cost model cannot tell apart one place.
+void place(Result& result, const Gpu& gpu, Id most) {
+  std::vector<Plan>& plans = result.plans;
+  std::ranges::stable_sort(plans, {}, [](const Plan& plan) { return plan.prediction.step_s; });
+  for (; plans.size() > most; plans.pop_back()) ++result.rejections[Reason::slower];
+  Id leader = 0;
+  for (const Id i : ids(count(plans))) {
+    if (plans[i].prediction.step_s > plans[leader].prediction.step_s * (1 + gpu.mean_error)) leader = i;
+    plans[i].place = leader + 1;
+  }
+}
+
 }  // namespace
 
 Result find_plans(const Arguments& arguments, const Arguments& pinned, const Gpu& gpu, const Checks& checks,
                   const Effort& effort) {
-  const Space space(arguments, pinned, gpu);
-  return Planner(space, gpu, checks, effort).run();
+  const auto search = [&](Arguments added) {
+    const Space space(arguments, pinned, gpu, std::move(added));
+    return Planner(space, gpu, checks, effort).run();
+  };
+  Result result = search({});
+  try_resorts({distributed_optimizer}, arguments, pinned, search, result);
+  try_resorts({fsdp, offload}, arguments, pinned, search, result);
+  place(result, gpu, effort.plans);
+  return result;
 }
 
 Finding no_plan(const Result& result, const Gpu& gpu) {
@@ -193,9 +243,7 @@ Finding no_plan(const Result& result, const Gpu& gpu) {
               "nothing fits: the leanest layout needs {:.1f} GiB, and {} can spare {:.1f} of its {:g}",
               rejections.least_gib, gpu.name, gpu.usable_gib(), gpu.memory_gib),
           .details = {rejections.leanest},
-          .hint = job.shards_optimizer()
-                      ? "it takes more GPUs, or larger ones"
-                      : "end the command with `-- --use-distributed-optimizer`, or give more GPUs"};
+          .hint = "it takes more GPUs, or larger ones"};
 }
 
 }  // namespace pipevet::plan

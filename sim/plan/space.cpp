@@ -7,6 +7,7 @@
 
 #include "schedules/base/text.h"
 #include "schedules/job/megatron/adapter.h"
+#include "schedules/job/megatron/model.h"
 #include "schedules/job/megatron/stages.h"
 #include "sim/cost/job_costs.h"
 #include "sim/plan/bounds.h"
@@ -15,7 +16,6 @@
 namespace pipevet::plan {
 namespace {
 
-using megatron::flag_of;
 using megatron::spelled;
 
 constexpr Id most_chunks = 16;
@@ -61,12 +61,16 @@ bool names_any(const Arguments& arguments, std::string_view names) {
   return std::ranges::any_of(split(names, ' '), [&](std::string_view name) { return arguments.names(name); });
 }
 
-Arguments base_of(const Arguments& arguments) {
+/// A plan's own advice sets the variable that FSDP would refuse.
+Arguments base_of(const Arguments& arguments, const Arguments& added) {
   Arguments base = without_searched(arguments);
+  base.override_with(added);
+  if (megatron::uses_fsdp(base)) base.erase(megatron::connections_variable);
   for (const auto& [name, argument] : arguments.all()) {
     // A job is built for each layout, so what says nothing is dropped once.
     const megatron::KnownArgument* known = megatron::known_argument(name);
-    if (known == nullptr || known->treatment == megatron::Treatment::modelled) continue;
+    if (known == nullptr || known->treatment == megatron::Treatment::modelled || !known->is_megatrons())
+      continue;
     if (known->is_passed_over() || !arguments.uses(name)) base.erase(name);
   }
   base.set("micro_batch_size", {"1"});
@@ -74,6 +78,9 @@ Arguments base_of(const Arguments& arguments) {
   base.erase("decrease_batch_size_if_needed");
   return base;
 }
+
+/// A rack's NVLink would allow more, but products that narrow are slow.
+Id most_tensor_ranks(const Gpu& gpu) { return std::max<Id>(static_cast<Id>(gpu.node_gpus), 8); }
 
 std::vector<Id> divisors(Id n, double most) {
   std::vector<Id> found;
@@ -96,11 +103,11 @@ std::vector<Recompute> selective_steps(const Job& job, bool delayed_scaling) {
     }
     if (next != steps.back()) steps.push_back(next);
   };
-  add({{layernorm, (experts || shape.latent) && !delayed_scaling},
+  add({{layernorm, (experts || shape.has_latent_attention()) && !delayed_scaling},
        {moe_act, experts && job.grouped_gemm && !delayed_scaling},
        {core_attn, !job.fused_attention}});
-  add({{mla_up_proj, shape.latent.has_value()}});
-  add({{mlp, !experts || std::ranges::count(shape.expert_layers, false) > 0},
+  add({{mla_up_proj, shape.has_latent_attention()}});
+  add({{mlp, shape.has(Mlp::dense)},
        {shared_experts, shape.experts.shared_ffn > 0 && !job.overlap.shared_experts}});
   add({{moe, experts && !job.schedule.combined}});
   return steps;
@@ -124,7 +131,7 @@ void Rejections::add(const Rejections& other) {
 class Space::Explorer {
  public:
   Explorer(const Space& space, const Candidate& start, const Job& job, Rejections& rejections)
-      : space_(space), candidate_(start), rejections_(rejections), experts_(job.shape.expert_layers) {
+      : space_(space), candidate_(start), rejections_(rejections) {
     const bool delayed = job.precision.fp8 && space.base_.text("fp8_recipe").value_or("delayed") == "delayed";
     std::vector<Recompute> steps = selective_steps(job, delayed);
     if (space.pinned_recompute_) steps = {job.recompute};
@@ -142,7 +149,8 @@ class Space::Explorer {
   void explore(std::vector<Candidate>& found) {
     const Job& job = jobs_.front();
     if (space_.pinned_layout_) return consider(job.layout, found);
-    const bool interleaves = job.pp > 1 && job.microbatches() % job.pp == 0;
+    const bool interleaves = job.pp > 1 && space_.base_.trainer->interleaves &&
+                             (job.batch.token_budget > 0 || job.microbatches() % job.pp == 0);
     const Id most = std::min(interleaves ? std::max(most_chunks, space_.pinned_vp_.value_or(0)) : 1,
                              (job.shape.layers + 2) / job.pp);
     for (Id vp = job.schedule.combined && job.pp > 1 ? 2 : 1; vp <= most; ++vp) {
@@ -166,7 +174,7 @@ class Space::Explorer {
   }
 
   void consider(const Layout& layout, std::vector<Candidate>& found) {
-    const std::vector<Stage> stages = stages_in(layout, experts_);
+    const std::vector<Stage> stages = jobs_.front().shape.stages(layout);
     double peak = 0;
     const auto fits = [&](std::size_t step) {
       peak = Bounds(model_cost(step), stages).peak_gib();
@@ -213,7 +221,6 @@ class Space::Explorer {
   const Space& space_;
   const Candidate& candidate_;
   Rejections& rejections_;
-  std::vector<bool> experts_;
   /// The job with each of `fixed_` recomputations, from the cheapest. Where the number of recomputed layers
   /// is searched, two more follow: the block method, and all layers.
   std::vector<Job> jobs_;
@@ -221,11 +228,14 @@ class Space::Explorer {
   Id fixed_ = 0;
 };
 
-Space::Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu)
-    : base_(base_of(arguments)),
+Space::Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu, Arguments added)
+    : base_(base_of(arguments, added)),
+      added_(std::move(added)),
       pinned_(std::move(pinned)),
       pinned_vp_(pinned_.number(chunks_name)),
-      pinned_layout_(names_any(pinned_, layout_names)),
+      pinned_layout_(names_any(pinned_, layout_names) ||
+                     pinned_.text(megatron::hybrid_pattern_name(pinned_)).value_or("").find('|') !=
+                         std::string::npos),
       pinned_recompute_(names_any(pinned_, recompute_names)),
       gpu_(gpu),
       job_(megatron::job_of(base_)) {
@@ -265,23 +275,25 @@ std::vector<Sizes> Space::all_sizes() const {
       for (const Id size : choices(name, open(sizes))) all.emplace_back(sizes).*field = size;
     }
   };
+  const double node = std::min<Id>(Links(gpu_, job_).node_gpus(), most_tensor_ranks(gpu_));
   vary(&Sizes::tp, "tensor_model_parallel_size",
-       [&](Sizes) { return divisors(std::gcd(gpus, shape.kv_heads), gpu_.node_gpus); });
+       [&](Sizes) { return divisors(std::gcd(gpus, shape.kv_heads), node); });
   vary(&Sizes::cp, "context_parallel_size",
        [&](Sizes s) { return divisors(gpus / s.tp, 1.0 * job_.batch.seq / least_context); });
-  vary(&Sizes::pp, "pipeline_model_parallel_size",
-       [&](Sizes s) { return divisors(gpus / s.tp / s.cp, shape.layers + 2); });
+  vary(&Sizes::pp, "pipeline_model_parallel_size", [&](Sizes s) {
+    return divisors(gpus / s.tp / s.cp, megatron::uses_fsdp(base_) ? 1 : shape.layers + 2);
+  });
   vary(&Sizes::micro_batch, "micro_batch_size", [&](Sizes s) {
     const Id dp = std::max<Id>(gpus / s.tp / s.cp / s.pp, 1);
-    return divisors(job_.batch.global % dp == 0 ? job_.batch.global / dp : 1, most_micro_batch);
+    return divisors(job_.batch.token_budget == 0 && job_.batch.global % dp == 0 ? job_.batch.global / dp : 1,
+                    most_micro_batch);
   });
   if (shape.experts.number == 0) return all;
   vary(&Sizes::ep, "expert_model_parallel_size",
        [&](Sizes s) { return divisors(std::gcd(gpus / s.pp, shape.experts.number), gpus); });
   // Experts are cut up only once there are none left to spread.
-  vary(&Sizes::etp, "expert_tensor_parallel_size", [&](Sizes s) {
-    return divisors(gpus / s.pp / s.ep, s.ep == shape.experts.number ? gpu_.node_gpus : 1);
-  });
+  vary(&Sizes::etp, "expert_tensor_parallel_size",
+       [&](Sizes s) { return divisors(gpus / s.pp / s.ep, s.ep == shape.experts.number ? node : 1); });
   return all;
 }
 
@@ -302,10 +314,18 @@ Arguments Space::settings_of(const Candidate& candidate) const {
   set("tensor_model_parallel_size", sizes.tp);
   set("context_parallel_size", sizes.cp);
   set("pipeline_model_parallel_size", sizes.pp);
-  set("micro_batch_size", sizes.micro_batch);
+  if (job_.batch.token_budget == 0) set("micro_batch_size", sizes.micro_batch);
   if (sizes.tp > 1) set("sequence_parallel", true);
-  if (sizes.tp > 1 && pinned_.is_on("sequence_parallel", true)) set("tp_comm_overlap", true);
-  if (sizes.pp > 1 && !pinned_layout_) set("pipeline_model_parallel_layout", candidate.layout);
+  // The overlap's buffers are made once, for microbatches of one length.
+  const bool has_one_length = !job_.batch.variable_lengths && job_.batch.token_budget == 0;
+  if (sizes.tp > 1 && has_one_length && pinned_.is_on("sequence_parallel", true))
+    set("tp_comm_overlap", true);
+  if (sizes.pp > 1 && !pinned_layout_ && job_.shape.hybrid) {
+    const std::string_view name = megatron::hybrid_pattern_name(base_);
+    set(name, megatron::staged_pattern(base_.text(name).value_or(""), parse_layout(candidate.layout)));
+  } else if (sizes.pp > 1 && !pinned_layout_) {
+    set("pipeline_model_parallel_layout", candidate.layout);
+  }
   if (job_.shape.experts.number > 0) {
     set("expert_model_parallel_size", sizes.ep);
     set("expert_tensor_parallel_size", sizes.etp);
@@ -330,9 +350,14 @@ Arguments Space::settings_of(const Candidate& candidate) const {
 std::vector<std::string> Space::flags_of(const Candidate& candidate) const {
   const Arguments settings = settings_of(candidate);
   std::vector<std::string> flags;
-  for (const std::string_view name : searched_names()) {
-    if (const auto value = effective_value(settings, name)) flags.push_back(spelled(name, {*value}));
+  std::vector<std::string_view> names = searched_names();
+  names.push_back(megatron::hybrid_pattern_name(settings));
+  for (const std::string_view name : names) {
+    if (const auto value = effective_value(settings, name))
+      flags.push_back(base_.trainer->spelled(name, *value));
   }
+  for (const auto& [name, argument] : added_.all())
+    flags.push_back(base_.trainer->spelled(name, argument.value));
   return flags;
 }
 
@@ -348,7 +373,8 @@ std::vector<Candidate> Space::candidates(const Sizes& sizes, Rejections& rejecti
   Candidate start{.sizes = sizes,
                   .layout = fmt::format("Et*{}|*{}m*{}L", shape.layers, sizes.pp - 1, shape.mtp_layers)};
   const bool may_overlap = sizes.ep > 1 && shape.mtp_layers <= 1 && job_.precision.value == 2 &&
-                           !job_.overlap.shared_experts && !whole_layers_;
+                           !job_.overlap.shared_experts && !whole_layers_ && !shape.hybrid &&
+                           base_.trainer->overlaps_experts && !megatron::uses_fsdp(base_);
   std::vector<Candidate> found;
   for (const bool overlap : {false, true}) {
     if (overlap != pinned_.is_on("overlap_moe_expert_parallel_comm", overlap && may_overlap)) continue;
@@ -367,14 +393,13 @@ std::vector<Candidate> Space::candidates(const Sizes& sizes, Rejections& rejecti
 std::string model_flags_of(const Arguments& arguments) {
   Arguments kept = without_searched(arguments);
   kept.set("max_position_embeddings", {arguments.text("seq_length").value_or("")});
-  // Megatron has no flag for these two.
-  kept.erase("world_size");
-  kept.erase("sliding_window");
+  kept.erase("world_size");  // Megatron has no flag for it.
   std::vector<std::string> flags;
   for (const auto& [name, argument] : kept.all()) {
     // Nor has it one to leave a switch as it is.
     const megatron::KnownArgument* known = megatron::known_argument(name);
     const bool is_switch = known != nullptr && known->takes == megatron::Takes::nothing;
+    if (known != nullptr ? !known->is_megatrons() : !argument.key.empty()) continue;
     if (argument.value == "None" || (is_switch && known->is_default(argument.value))) continue;
     flags.push_back(spelled(name, argument));
   }
@@ -383,6 +408,11 @@ std::string model_flags_of(const Arguments& arguments) {
 
 Arguments without_searched(Arguments arguments) {
   for (const std::string_view name : searched_names()) arguments.erase(name);
+  if (const std::string_view name = megatron::hybrid_pattern_name(arguments); !name.empty()) {
+    megatron::Argument pattern = arguments.all().find(name)->second;
+    std::erase(pattern.value, '|');
+    arguments.set(name, pattern);
+  }
   return arguments;
 }
 
@@ -390,8 +420,9 @@ std::vector<std::string> replaced_flags(const Arguments& arguments) {
   std::vector<std::string> flags;
   for (const std::string_view name : searched_names()) {
     const auto value = effective_value(arguments, name);
-    if (value) flags.push_back(value == "false" ? spelled(name, {*value}) : flag_of(name));
-    if (value == "selective" && !arguments.names("recompute_modules")) {
+    if (!value || arguments.all().find(name)->second.line == 0) continue;
+    flags.push_back(value == "false" ? spelled(name, {*value}) : arguments.label(name));
+    if (value == "selective" && arguments.trainer->uses_parser && !arguments.names("recompute_modules")) {
       flags.back() += " (or --recompute-activations)";
     }
   }

@@ -62,7 +62,8 @@ struct Candidate {
 class Space {
  public:
   /// Throws InvalidInput for a job that cannot be read or priced. The GPU must outlive the space.
-  Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu);
+  /// `added` is what every layout sets beside the job's own arguments, to save memory.
+  Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu, Arguments added = {});
 
   /// The job without any parallelism, for its shape and its batch.
   const Job& job() const { return job_; }
@@ -92,6 +93,7 @@ class Space {
   void unpin_recompute();
 
   Arguments base_;
+  Arguments added_;
   Arguments pinned_;
   std::optional<Id> pinned_vp_;
   bool pinned_layout_;

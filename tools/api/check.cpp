@@ -79,13 +79,15 @@ CheckResult check(const CheckRequest& request) {
 
 SimResult simulate(CheckRequest request) {
   require_schedule(*request.input);
-  if (const auto& job = request.input->job; job && job->gpu.has_value() == request.costs.has_value()) {
+  const auto& job = request.input->job;
+  if (job && job->gpu.has_value() == request.costs.has_value()) {
     throw InvalidInput(
         fmt::format("to time a job, give either --gpu ({}) or --cost", enumerate(gpu_names(), "or")));
   }
   request.costs = request.costs.value_or("");
   SimResult result{check(request)};
-  result.summary = summary_of(result.report);
+  // A job that is timed on a GPU, and has no price, has no times either.
+  if (!job || !job->gpu || result.job_costs) result.summary = summary_of(result.report);
   return result;
 }
 

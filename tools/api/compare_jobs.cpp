@@ -5,6 +5,19 @@
 #include "tools/api/compare.h"
 
 namespace pipevet::app {
+namespace {
+
+/// A framework's own overrides act on its settings, so with any of those the file is read again.
+Input variant_of(const JobSource& job, const ComparedFile& file, const std::vector<std::string>& words,
+                 Files& files) {
+  const auto [flags, overrides] = split_overrides(words);
+  if (overrides.empty() || !file.request.file) return job.input(megatron::parse_flags(words));
+  InputRequest request = file.request;
+  std::ranges::copy(overrides, std::back_inserter(request.job.megatron_flags));
+  return JobSource(request, file.source, files).input(megatron::parse_flags(flags));
+}
+
+}  // namespace
 
 Verdict JobComparison::verdict() const {
   Verdict all = Verdict::ok;
@@ -23,12 +36,11 @@ JobComparison compare_jobs(const CompareRequest& request, std::vector<ComparedFi
   JobComparison comparison;
   for (ComparedFile& file : given) {
     const std::string name = file.request.file ? file.source.file : "as given";
-    const JobSource job(file.request, std::move(file.source), files);
+    const JobSource job(file.request, file.source, files);
     comparison.rows.push_back(job_row(name, job.input(), request.checks, request.draws));
     for (const auto& [label, flags] : request.variants) {
       comparison.rows.push_back(job_row(fmt::format("{}with {}", given.size() > 1 ? name + " " : "", label),
-                                        job.input(megatron::parse_flags(flags)), request.checks,
-                                        request.draws));
+                                        variant_of(job, file, flags, files), request.checks, request.draws));
     }
   }
   comparison.runtime = comparison.rows.front().runtime;

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "schedules/formats/detect.h"
+#include "schedules/job/readers.h"
 
 namespace pipevet::app {
 namespace {
@@ -20,7 +21,8 @@ constexpr Kinds schedules = built_ins | only(InputKind::schedule);
 constexpr Kinds lone_blocks = only(InputKind::block);
 constexpr Kinds scripts = only(InputKind::script);
 constexpr Kinds bare_flags = only(InputKind::job_flags);
-constexpr Kinds jobs = scripts | only(InputKind::job_file) | bare_flags;
+constexpr Kinds settings_files = only(InputKind::settings);
+constexpr Kinds jobs = scripts | settings_files | only(InputKind::job_file) | bare_flags;
 constexpr Kinds traces = only(InputKind::traces);
 
 /// An option is refused with any kind of input that neither takes nor tolerates it.
@@ -65,8 +67,10 @@ auto rules_for(const InputRequest& request) {
       {"--gpus", job.gpus.has_value(), for_job, jobs},
       {"--global-batch", job.global_batch.has_value(), for_job, jobs},
       {"--seq", job.seq.has_value(), for_job, jobs},
-      {"--env", !job.env.empty(), "a script", scripts, bare_flags},
+      {"--env", !job.env.empty(), "a script", scripts | settings_files, bare_flags},
       {"--launch", job.launch != 0, "a script", scripts, bare_flags},
+      {"--model", job.model.has_value(), "a job's file", jobs & ~bare_flags},
+      {"a word after the file", !job.words.empty(), for_job, jobs},
       {"what follows --", !job.megatron_flags.empty(), for_job, jobs},
   });
 }
@@ -84,6 +88,7 @@ KindText text_of(InputKind kind) {
     case InputKind::schedule: return {"a program or a CSV", "a file has its own schedule and sizes"};
     case InputKind::block: return {"a block alone", "to put it in a schedule, give it as --block"};
     case InputKind::script: return {"a launch script", job_advice};
+    case InputKind::settings: return {"a file of settings", job_advice};
     case InputKind::job_file: return {"a log or a config.json", job_advice};
     case InputKind::job_flags: return {"a job of flags alone", job_advice};
     case InputKind::traces: break;
@@ -100,7 +105,7 @@ InputKind kind_of(const InputRequest& request, Source& source) {
   source.format = request.format ? request.format : format_of(source);
   if (!source.format && request.has_job_options()) {
     require_text(source);
-    throw InvalidInput("this is no launch script, Megatron log or Hugging Face config.json", source.file);
+    throw InvalidInput(std::string(no_job_message), source.file);
   }
   // The reader of CSVs has the best words for a text that is of no format.
   source.format = source.format.value_or(Format::csv);
@@ -108,6 +113,9 @@ InputKind kind_of(const InputRequest& request, Source& source) {
     case Format::trace: return InputKind::traces;
     case Format::block: return InputKind::block;
     case Format::script: return InputKind::script;
+    case Format::yaml:
+    case Format::toml:
+    case Format::python: return InputKind::settings;
     case Format::log:
     case Format::config: return InputKind::job_file;
     case Format::program:

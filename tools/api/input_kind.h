@@ -9,13 +9,15 @@ enum class InputKind : std::uint8_t {
   schedule,   ///< A file with a program, or with PyTorch's CSV.
   block,      ///< A block on its own, with no schedule.
   script,     ///< A job from a launch script.
+  settings,   ///< A job from a YAML or TOML file, or from a recipe in Python.
   job_file,   ///< A job from a log or a config.json.
   job_flags,  ///< A job from Megatron's flags alone.
   traces,
 };
 
 inline bool is_job(InputKind kind) {
-  return kind == InputKind::script || kind == InputKind::job_file || kind == InputKind::job_flags;
+  return kind == InputKind::script || kind == InputKind::settings || kind == InputKind::job_file ||
+         kind == InputKind::job_flags;
 }
 
 /// What a request is for. `source` is the text of its file, if it has one, and gets its format here.

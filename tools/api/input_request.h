@@ -32,11 +32,15 @@ struct ModelOptions {
 struct JobOptions {
   std::optional<std::string> gpu{};  ///< The name of a built-in GPU, or the path of a file.
   std::optional<Id> gpus{};
-  std::optional<Id> global_batch{};           ///< Sequences in one step.
-  std::optional<Id> seq{};                    ///< Tokens in a sequence.
-  std::map<std::string, std::string> env{};   ///< A script's variables. `1` is its first argument.
-  Id launch = 0;                              ///< Which of a script's launches, from 1; 0 for its only one.
-  std::vector<std::string> megatron_flags{};  ///< Words of Megatron's command line, which override the file.
+  std::optional<Id> global_batch{};          ///< Sequences in one step.
+  std::optional<Id> seq{};                   ///< Tokens in a sequence.
+  std::map<std::string, std::string> env{};  ///< A script's variables. `1` is its first argument.
+  Id launch = 0;                             ///< Which of a script's launches, from 1; 0 for its only one.
+  std::vector<std::string>
+      megatron_flags{};  ///< Megatron's flags, and the framework's own overrides, which override the file.
+  std::vector<std::string>
+      words{};  ///< What follows the file: a model's config, a script's arguments, or overrides.
+  std::optional<std::string> model{};  ///< The path of the model's config.json, or of its folder.
 
   bool operator==(const JobOptions&) const = default;
 };

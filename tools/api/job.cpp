@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "schedules/base/text.h"
+#include "schedules/formats/detect.h"
+#include "schedules/job/config/compose.h"
+#include "schedules/job/huggingface/huggingface.h"
 #include "schedules/job/megatron/release.h"
 #include "schedules/job/schedule.h"
 
@@ -13,8 +16,33 @@ namespace {
 
 using megatron::Arguments;
 
-ScriptInput script_input(const JobOptions& options) {
-  ScriptInput input{.launch = options.launch};
+/// The config.json that a word stands for, by its own path or by its folder's, if it is a model's.
+std::optional<std::string> model_config_at(const std::string& word, Files& files) {
+  const auto path = huggingface::config_at(word, files);
+  return path && format_of(files.read(*path)) == Format::config ? path : std::nullopt;
+}
+
+/// A model's config may stand before the job's file as well as after it.
+InputRequest with_job_first(InputRequest request, Source& source, Files& files) {
+  std::vector<std::string>& words = request.job.words;
+  if (request.file && !words.empty() && files.exists(words.front()) && format_of(source) == Format::config) {
+    std::swap(*request.file, words.front());
+    source = files.read(*request.file);
+  }
+  return request;
+}
+
+ScriptInput script_input(const JobOptions& options, Files& files) {
+  ScriptInput input{.launch = options.launch, .overrides = split_overrides(options.megatron_flags).second};
+  if (options.model) input.model = huggingface::config_at(*options.model, files).value_or(*options.model);
+  for (const std::string& word : options.words) {
+    // With --model, a config among the words is one of the script's own arguments.
+    if (auto config = input.model ? std::nullopt : model_config_at(word, files)) {
+      input.model = std::move(config);
+    } else {
+      input.words.push_back(word);
+    }
+  }
   for (const auto& [name, value] : options.env) {
     // The shell reader uses the lowest control characters as marks.
     const bool plain = std::ranges::none_of(name + value, [](char c) { return c >= 0 && c < '\t'; });
@@ -38,16 +66,35 @@ bool changes(const Arguments& before, const Arguments& after) {
 
 }  // namespace
 
+std::pair<std::vector<std::string>, std::vector<std::string>> split_overrides(
+    const std::vector<std::string>& words) {
+  std::vector<std::string> flags;
+  std::vector<std::string> overrides;
+  bool in_override = false;
+  for (const std::string& word : words) {
+    if (word.starts_with("--")) in_override = config::is_override(word);
+    const bool is_value = !flags.empty() && flags.back().starts_with("--") &&
+                          word.substr(0, word.find('=')).find('.') == std::string::npos;
+    (in_override || (!is_value && config::is_override(word)) ? overrides : flags).push_back(word);
+  }
+  return {flags, overrides};
+}
+
 JobSource::JobSource(const InputRequest& given, Source source, Files& files)
-    : request(given), kind(kind_of(given, source)), flags(megatron::parse_flags(given.job.megatron_flags)) {
+    : request(with_job_first(given, source, files)),
+      kind(kind_of(request, source)),
+      file_name(source.file),
+      flags(megatron::parse_flags(request.file ? split_overrides(request.job.megatron_flags).first
+                                               : request.job.megatron_flags)) {
   const JobOptions& options = request.job;
   if (!is_job(kind) || (!request.file && options.megatron_flags.empty())) {
     throw InvalidInput(
-        "give a launch script, a Megatron log, a Hugging Face config.json, or Megatron's flags after --",
+        "give a launch script, a YAML or TOML file, a Megatron log, a Hugging Face config.json, or "
+        "Megatron's flags after --",
         source.file);
   }
   std::vector<Finding> warnings = check_options(request, kind);
-  if (request.file) file = read_job(source, files, script_input(options));
+  if (request.file) file = read_job(source, files, script_input(options, files));
 
   const auto give = [&](const char* name, const char* flag, std::optional<Id> size) {
     if (!size) return;
@@ -69,15 +116,29 @@ JobSource::JobSource(const InputRequest& given, Source source, Files& files)
 Arguments JobSource::arguments(const Arguments& variant) const {
   Arguments all = file.arguments;
   for (const Arguments* layer : {&sizes, &flags, &variant}) all.override_with(*layer);
-  if (file.is_model) required(all, "global_batch_size", "global batch; give --global-batch N");
   return all;
+}
+
+megatron::ReleaseJob JobSource::job_of(const Arguments& arguments) const {
+  Needs needs{.vocabulary = gpu.has_value(), .global_batch = file.is_model};
+  megatron::ReleaseJob built;
+  try {
+    built = megatron::job_under(releases().megatron, arguments);
+  } catch (const InvalidInput& error) {
+    require_complete(arguments, file, file_name, needs, &error);
+    throw;
+  }
+  needs.vocabulary = needs.vocabulary && built.job.refusals.empty() && built.job.shape.is_known();
+  require_complete(arguments, file, file_name, needs, nullptr);
+  return built;
 }
 
 Input JobSource::input(const Arguments& variant) const {
   const Arguments all = arguments(variant);
-  auto [job, assumed_release] = megatron::job_under(releases().megatron, all);
+  auto [job, assumed_release] = job_of(all);
   LoadedJob loaded{std::move(job), changes(file.arguments, all) ? Measured() : file.measured, file.assumed,
                    gpu, releases()};
+  std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   if (!assumed_release.empty()) loaded.assumed.push_back(assumed_release);
   BuiltProgram built = schedule_of(
       loaded.job,

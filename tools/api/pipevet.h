@@ -72,6 +72,8 @@ struct Job {
   std::optional<unsigned> seq{};             ///< Tokens in a sequence.
   std::map<std::string, std::string> env{};  ///< A launch script's variables.
   Flags megatron_flags{};                    ///< Words of Megatron's command line, which override the file.
+  std::vector<std::string> words{};          ///< A launch script's arguments, or overrides such as `a.b=1`.
+  std::optional<std::string> model{};        ///< The path of the model's config.json, or of its folder.
 };
 
 /// What to verify or time, and what to hold it against.

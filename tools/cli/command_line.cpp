@@ -1,10 +1,11 @@
 #include "tools/cli/command_line.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "schedules/base/text.h"
+#include "schedules/job/missing.h"
 #include "tools/cli/flags.h"
 #include "tools/report/terminal.h"
 
@@ -83,6 +84,28 @@ std::string overview(const std::vector<std::string>& words) {
   throw InvalidInput(fmt::format("name a command: {}; see pipevet --help", enumerate(command_names(), "or")));
 }
 
+/// The command line with what an incomplete job needs added to it.
+std::string completed(const std::vector<std::string>& words, const CommandLine& line,
+                      const IncompleteJob::Additions& additions) {
+  std::vector<std::string> parts{"pipevet"};
+  const auto add = [&](const std::vector<std::string>& more) {
+    parts.insert(parts.end(), more.begin(), more.end());
+  };
+  const auto dashes = std::ranges::find(words, "--");
+  for (const std::string& word : std::ranges::subrange(words.begin(), dashes)) {
+    parts.push_back(shell_quoted(word));
+    if (word == line.input.file) add(additions.words);
+  }
+  // `compare` takes each further file for a job of its own.
+  if (!line.input.file && additions.words.size() == 1) add({"--model", additions.words.front()});
+  add(additions.options);
+  for (const std::string& word : std::ranges::subrange(dashes, words.end()))
+    parts.push_back(shell_quoted(word));
+  if (dashes == words.end() && !additions.flags.empty()) parts.emplace_back("--");
+  add(additions.flags);
+  return fmt::to_string(fmt::join(parts, " "));
+}
+
 const Command& command_named(std::string_view name) {
   const auto found = std::ranges::find(all_commands(), name, &Command::name);
   if (found != all_commands().end()) return *found;
@@ -111,7 +134,13 @@ Verdict dispatch(const std::vector<std::string>& words) {
   }
   line.views.command = "pipevet";
   for (const std::string& word : words) line.views.command += " " + shell_quoted(word);
-  return command.carry_out(line);
+  try {
+    return command.carry_out(line);
+  } catch (IncompleteJob& error) {
+    error.hint =
+        "with your values for the words in capitals, run: " + completed(words, line, error.additions());
+    throw;
+  }
 }
 
 }  // namespace pipevet::cli

@@ -136,10 +136,12 @@ void add_job(CLI::App& c, CommandLine& line) {
     job.env[text.substr(0, sign)] = text.substr(sign + 1);
   };
   for (CLI::Option* option :
-       {flag(c, "--gpu", "NAME", "A100, H100, H200, B200, or a file that describes one", into(job.gpu)),
+       {flag(c, "--gpu", "NAME", "A100, H100, H200, B200, B300, GB200, GB300, or a file that describes one",
+             into(job.gpu)),
         job_size("--gpus", job.gpus, "How many"),
         job_size("--global-batch", job.global_batch, "Sequences in one step"),
         job_size("--seq", job.seq, "Tokens in a sequence"),
+        flag(c, "--model", "PATH", "The model's config.json, or its folder", into(job.model)),
         repeated(c, "--env", "NAME=VALUE", "A variable for a script; 1=VALUE is its first argument",
                  add_variable),
         number(c, "--launch", job.launch, 0, none, "Which of a script's launches, from 1")}) {
@@ -149,15 +151,23 @@ void add_job(CLI::App& c, CommandLine& line) {
 
 void add_format(CLI::App& c, CommandLine& line) {
   flag(c, "--format", "NAME",
-       "Read a file as program, csv, block, script, log, config or trace (default: detected)",
+       "Read a file as program, csv, block, script, yaml, toml, log, config or trace (default: detected)",
        [&line](const std::string& text) { line.input.format = format_named(text); });
+}
+
+void add_words(CLI::App& c, CommandLine& line) {
+  c.add_option("words", line.input.job.words,
+               "For a job: its model's config.json, a script's arguments, or overrides such as a.b=1")
+      ->type_name("WORD");
 }
 
 void add_input(CLI::App& c, CommandLine& line) {
   flag(c, "file", "FILE",
-       "A program (JSON), a PyTorch schedule (CSV), a block, or a job: a launch script, a log or a "
+       "A program (JSON), a PyTorch schedule (CSV), a block, or a job: a launch script, a YAML or TOML file, "
+       "a log or a "
        "config.json; - is standard input",
        into(line.input.file));
+  add_words(c, line);
   add_format(c, line);
   flag(c, "--schedule", "NAME", "A built-in schedule; `pipevet list` shows them", into(line.input.schedule));
   add_sizes(c, line, "Chunks on each rank (default: 2 where the schedule interleaves)");
@@ -252,8 +262,9 @@ void compare_flags(CLI::App& c, CommandLine& line) {
 }
 
 void plan_flags(CLI::App& c, CommandLine& line) {
-  flag(c, "file", "FILE", "A config.json, a launch script or a log; - is standard input",
+  flag(c, "file", "FILE", "A config.json, a launch script, a YAML or TOML file or a log; - is standard input",
        into(line.input.file));
+  add_words(c, line);
   add_format(c, line);
   add_job(c, line);
   c.get_option("--gpu")->required();

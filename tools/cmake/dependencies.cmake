@@ -19,6 +19,12 @@ require(nlohmann_json 3.10 nlohmann/json v3.11.3)
 require(CLI11 2.1 CLIUtils/CLI11 v2.4.2)
 # simdjson's package accepts only a request for its exact minor version, so none is made.
 require(simdjson "" simdjson/simdjson v3.10.1)
+require(yaml-cpp 0.7 jbeder/yaml-cpp 0.8.0)
+require(tomlplusplus 3.0 marzer/tomlplusplus v3.4.0)
+# yaml-cpp's target has a namespace from 0.8 on.
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 if(PIPEVET_TESTS)
   require(doctest 2.4 doctest/doctest v2.4.11)
 endif()

@@ -54,6 +54,12 @@ JobFile script(const Source& source) {
   return read_script(source, files, {});
 }
 
+template <auto Read>
+JobFile settings(const Source& source) {
+  Files files;
+  return read_settings(Read(source), source.file, files, {});
+}
+
 void trace(const std::string& text) {
   const measured::MeasuredIteration step(measured::one_pipeline(measured::read_trace({text, "input"})));
   const measured::Resimulation resimulation(step, {});
@@ -80,6 +86,8 @@ constexpr std::array all{
     Target{"script", job<script>},
     Target{"log", job<read_log>},
     Target{"config", job<read_config>},
+    Target{"yaml", job<settings<read_yaml>>},
+    Target{"toml", job<settings<read_toml>>},
     Target{"gpu", [](const std::string& text) { read_gpu({text, "input"}); }},
     Target{"trace", trace},
     Target{"dump", dump},

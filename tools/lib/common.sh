@@ -41,7 +41,7 @@ need_packages() {
 
 need_build_packages() {
   need_packages g++ ccache cmake ninja-build libboost-graph-dev libcli11-dev libfmt-dev libsimdjson-dev \
-    nlohmann-json3-dev libeigen3-dev zlib1g-dev doctest-dev procps iproute2
+    nlohmann-json3-dev libyaml-cpp-dev libtomlplusplus-dev libeigen3-dev zlib1g-dev doctest-dev procps iproute2
   # A cluster has an MPI of its own.
   command -v mpicxx >/dev/null || need_packages libopenmpi-dev openmpi-bin
 }

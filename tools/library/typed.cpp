@@ -22,7 +22,9 @@ app::CheckRequest loaded(const Request& request) {
                                   .global_batch = job.global_batch,
                                   .seq = job.seq,
                                   .env = job.env,
-                                  .megatron_flags = job.megatron_flags}};
+                                  .megatron_flags = job.megatron_flags,
+                                  .words = job.words,
+                                  .model = job.model}};
   if (request.torch) input.releases.torch = &torch_release_named(*request.torch);
   if (request.megatron) input.releases.megatron = &megatron_release_named(*request.megatron);
   Files files;

@@ -152,7 +152,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const InvalidInput& error) {
     const nb::object type = nb::module_::import_("pipevet._errors").attr("InvalidInput");
-    const std::string text = error.file().empty() ? error.what() : report::text_of(error, Screen());
+    const std::string text =
+        error.file().empty() && error.details.empty() ? error.what() : report::text_of(error, Screen());
     PyErr_SetObject(type.ptr(), to_python(text).attr("rstrip")().ptr());
   }
 }

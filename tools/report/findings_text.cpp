@@ -72,9 +72,11 @@ std::string findings_text(const Findings& findings, const std::string& file, con
 
 std::string text_of(const InvalidInput& error, const Screen& screen) {
   const std::string where = error.file().empty() ? "pipevet" : locate(error.file(), error.place());
-  return fmt::format("{}: {} {}\n", printable(where), label(Severity::error, "", screen),
-                     printable(error.what())) +
-         excerpt_text(error.excerpt(), error.place(), screen);
+  std::string text = fmt::format("{}: {} {}\n", printable(where), label(Severity::error, "", screen),
+                                 printable(error.what())) +
+                     excerpt_text(error.excerpt(), error.place(), screen);
+  for (const std::string& detail : error.details) text += fmt::format("  {}\n", printable(detail));
+  return error.hint.empty() ? text : fmt::format("{}  hint: {}\n", text, printable(error.hint));
 }
 
 }  // namespace pipevet::report

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "schedules/layers/kinds/kinds.h"
 #include "tools/report/json.h"
 #include "tools/report/json_parts.h"
 
@@ -15,6 +16,8 @@ Json layout_json(const Job& job) {
           {"dp", job.mesh.dp},
           {"micro_batch", job.batch.micro},
           {"microbatches", job.microbatches()},
+          {"microbatch_tokens", std::llround(job.microbatch_tokens())},
+          {"sharding", job.sharding_name()},
           {"schedule", job.schedule_name()}};
 }
 
@@ -45,12 +48,16 @@ Json job_row_json(const app::JobRow& row) {
 
 Json job_json(const app::LoadedJob& loaded) {
   const Job& job = loaded.job;
-  const double parameters = job.shape.parameters();
+  const double parameters = kinds::parameters(job.shape);
   Json json{{"parameters", parameters < 1e18 ? Json(std::llround(parameters)) : Json(parameters)},
+            {"framework", job.framework.name},
+            {"precision", job.precision.name()},
+            {"layers", job.shape.layers},
             {"gpus", job.gpus},
             {"global_batch", job.batch.global},
             {"seq", job.batch.seq}};
-  if (job.shape.vocab == 0) json["parameters"] = nullptr;
+  if (job.shape.vocab == 0 || !job.shape.is_known()) json["parameters"] = nullptr;
+  if (job.node_gpus > 0) json["node_gpus"] = job.node_gpus;
   json.update(layout_json(job));
   json["not_modelled"] = job.not_modelled;
   json["assumed"] = loaded.assumed;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "schedules/base/text.h"
+#include "schedules/layers/kinds/kinds.h"
 #include "tools/report/tables.h"
 #include "tools/report/text.h"
 
@@ -29,9 +30,36 @@ std::string beside_measured(double predicted, std::optional<double> measured, st
 std::string recompute_text(const Recompute& recompute) {
   if (recompute.method == Recompute::uniform) return "full";
   if (recompute.method == Recompute::block) return plural(recompute.layers, "layer");
+  if (recompute.method == Recompute::periodic) return fmt::format("1 in {}", recompute.layers);
+  if (recompute.method == Recompute::products) return "by op";
   std::string names = recompute.names();
   std::ranges::replace(names, ' ', ',');
   return names.empty() ? "-" : names;
+}
+
+/// The framework that the file is taken for, and the ways in which it trains.
+std::string training_text(const Job& job) {
+  constexpr auto shardings = std::to_array<std::string_view>(
+      {"optimizer not sharded", "optimizer sharded", "optimizer and gradients sharded",
+       "optimizer, gradients and weights sharded (FSDP)"});
+  std::vector<std::string> parts{std::string(job.framework.name), std::string(job.precision.name()),
+                                 std::string(shardings.at(static_cast<std::size_t>(job.sharding)))};
+  const Offload& offload = job.offload;
+  if (offload.optimizer > 0) {
+    parts.push_back(offload.optimizer == 1 ? "optimizer offloaded"
+                                           : fmt::format("{:.0f}% of it offloaded", 100 * offload.optimizer));
+  }
+  if (offload.layers > 0 || !offload.modules.empty()) parts.emplace_back("activations offloaded");
+  if (job.tuning.lora_rank > 0) parts.push_back(fmt::format("LoRA of rank {}", job.tuning.lora_rank));
+  if (job.tuning.frozen_language) parts.emplace_back("language model frozen");
+  if (job.shape.extras.vision && job.tuning.frozen_vision) parts.emplace_back("vision tower frozen");
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+/// What a layout does for memory beside recomputing, if anything.
+std::string saving_text(const Job& job) {
+  if (job.sharding > Sharding::optimizer) return "FSDP";
+  return job.offload.optimizer > 0 ? "offload" : "";
 }
 
 /// The columns that describe a layout and its figures.
@@ -61,12 +89,23 @@ class LayoutTable {
                                  job.schedule.combined ? "yes" : "-"});
     }
     cells.push_back(recompute_text(job.recompute));
+    if (job.batch.token_budget > 0) cells[batch_column] = "-";
+    savings_.push_back(saving_text(job));
     rows_.push_back(std::move(cells));
   }
 
-  std::string text() const { return aligned(rows_); }
+  std::string text() const {
+    std::vector<Cells> rows = rows_;
+    if (std::ranges::count(savings_, "") == std::ssize(savings_)) return aligned(rows);
+    rows[0].emplace_back("with");
+    for (const Id i : ids(count(savings_))) rows[i + 1].push_back(savings_[i].empty() ? "-" : savings_[i]);
+    return aligned(rows);
+  }
 
  private:
+  static constexpr std::size_t batch_column = 10;
+
+  std::vector<std::string> savings_;
   bool has_experts_;
   double baseline_ = 0;
   std::vector<Cells> rows_;
@@ -109,20 +148,31 @@ std::string rejections_text(const plan::Result& result, const Gpu& gpu) {
 
 std::string model_text(const app::LoadedJob& loaded) {
   const Job& job = loaded.job;
-  return fmt::format("{:.3g} B parameters{} on {} {}, {} of {} tokens a step", job.shape.parameters() / 1e9,
-                     job.shape.vocab == 0 ? " and an embedding" : "", job.gpus,
-                     loaded.gpu ? loaded.gpu->name : "GPUs", plural(job.batch.global, "sequence"),
-                     job.batch.seq);
+  const double billions = kinds::parameters(job.shape) / 1e9;
+  const std::string model = !job.shape.is_known()
+                                ? plural(job.shape.layers, "layer")
+                                : fmt::format("{:.{}g} B parameters{}", billions, billions < 999.5 ? 3 : 4,
+                                              job.shape.vocab == 0 ? " and an embedding" : "");
+  const bool has_odd_nodes = job.node_gpus > 0 && job.node_gpus < job.gpus &&
+                             job.node_gpus != (loaded.gpu ? loaded.gpu->node_gpus : 8);
+  return fmt::format("{} on {} {}{}, {} of {} tokens a step", model, job.gpus,
+                     loaded.gpu ? loaded.gpu->name : "GPUs",
+                     has_odd_nodes ? fmt::format(" ({} to a node)", plural(job.node_gpus, "GPU")) : "",
+                     plural(job.batch.global, "sequence"), job.batch.seq);
 }
 
 std::string job_text(const app::LoadedJob& loaded, const Screen& screen) {
   const Job& job = loaded.job;
   const Mesh& mesh = job.mesh;
-  const std::string layout = fmt::format("{}; tp {}, cp {}, pp {}, vp {}, ep {}, dp {}; {} of {}",
-                                         job.schedule_name(), mesh.tp, mesh.cp, job.pp, job.vp(), mesh.ep,
-                                         mesh.dp, plural(job.microbatches(), "microbatch"), job.batch.micro);
-  return labelled("job", model_text(loaded), screen) +
-         labelled("layout", job.refusals.empty() ? layout : "", screen) + omissions_text(loaded, screen);
+  const std::string layout =
+      fmt::format("{}; tp {}, cp {}, pp {}, vp {}, ep {}, dp {}; {} of {}", job.schedule_name(), mesh.tp,
+                  mesh.cp, job.pp, job.vp(), mesh.ep, mesh.dp, plural(job.microbatches(), "microbatch"),
+                  job.batch.token_budget > 0 ? fmt::format("{:.0f} tokens", job.microbatch_tokens())
+                                             : std::to_string(job.batch.micro));
+  const std::string rounds = job.batch.rounds > 1 ? fmt::format(", {} times a step", job.batch.rounds) : "";
+  return labelled("job", model_text(loaded), screen) + labelled("framework", training_text(job), screen) +
+         labelled("layout", job.refusals.empty() ? layout + rounds : "", screen) +
+         omissions_text(loaded, screen);
 }
 
 std::string ranks_text(const Job& job, const Summary& summary, const Prediction& prediction) {
@@ -178,6 +228,9 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
     names += labelled(
         std::to_string(i + 1),
         label + (prediction ? beside_measured(prediction->step_s, loaded.measured.step_s, "s") : ""), screen);
+    if (i == 0 || training_text(loaded.job) != training_text(comparison.rows[i - 1].loaded.job)) {
+      names += labelled("", training_text(loaded.job), screen);
+    }
     for (const std::string& flag : loaded.job.not_modelled) {
       if (std::ranges::count(all.job.not_modelled, flag) == 0) all.job.not_modelled.push_back(flag);
     }
@@ -189,8 +242,9 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
 std::string text_of(const app::PlanResult& planning, const Screen& screen) {
   const Gpu gpu = planning.loaded.gpu.value_or(Gpu());
   const std::vector<plan::Plan>& plans = planning.result.plans;
-  std::string text =
-      labelled("job", model_text(planning.loaded), screen) + omissions_text(planning.loaded, screen) + "\n";
+  std::string text = labelled("job", model_text(planning.loaded), screen) +
+                     labelled("framework", training_text(planning.loaded.job), screen) +
+                     omissions_text(planning.loaded, screen) + "\n";
   if (plans.empty()) {
     return text + rejections_text(planning.result, gpu) + findings_text(planning.findings, "", screen);
   }
@@ -224,7 +278,8 @@ std::string text_of(const app::PlanResult& planning, const Screen& screen) {
                                                         : fmt::format("Each plan's flags, in place of {}:",
                                                                       enumerate(planning.replaced, "and"));
   return text + hanging("", heading, 1, screen).substr(1) + flags +
-         "Set CUDA_DEVICE_MAX_CONNECTIONS to 32 with the EP overlap, and otherwise to 1 with tp or cp.\n" +
+         "Set CUDA_DEVICE_MAX_CONNECTIONS to 32 with the EP overlap or FSDP, and otherwise to 1 with tp or "
+         "cp.\n" +
          findings_text(planning.findings, "", screen);
 }
 

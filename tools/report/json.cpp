@@ -262,6 +262,8 @@ std::string json_of(const InvalidInput& error) {
   Json finding{{"rule", "invalid-input"}, {"severity", name(Severity::error)}, {"message", error.what()}};
   if (!error.file().empty()) finding["file"] = error.file();
   add_place(finding, error.place());
+  if (!error.details.empty()) finding["details"] = error.details;
+  if (!error.hint.empty()) finding["hint"] = error.hint;
   return dump({{"verdict", name(Verdict::invalid)}, {"findings", Json::array({finding})}});
 }
 

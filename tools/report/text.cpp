@@ -130,6 +130,7 @@ std::string forecast_text(const app::CheckResult& result, const Screen& screen) 
 /// What `sim` prints above the findings.
 std::string timing_text(const app::SimResult& result, const Screen& screen) {
   const std::optional<app::LoadedJob>& loaded = result.input->job;
+  if (loaded && loaded->gpu && !loaded->job.shape.is_known()) return {};
   if (!loaded || !result.prediction || !result.summary) {
     return timeline_text(result.report, result.summary, screen);
   }

@@ -7,96 +7,15 @@
 #include "schedules/base/limits.h"
 #include "schedules/base/text.h"
 #include "schedules/families/request.h"
+#include "schedules/job/megatron/batches.h"
+#include "schedules/job/megatron/memory.h"
+#include "schedules/job/megatron/model.h"
 #include "schedules/job/megatron/refusals.h"
 #include "schedules/job/megatron/stages.h"
 #include "schedules/job/megatron/unmodelled.h"
 
 namespace pipevet::megatron {
 namespace {
-
-/// Megatron's default keeps the weights of a gated MLP near those of a plain one.
-Id default_ffn(Id hidden, bool gated) {
-  return static_cast<Id>(std::min(gated ? std::uint64_t{hidden} * 8 / 3 / 64 * 64 : std::uint64_t{hidden} * 4,
-                                  limits::job_size.most));
-}
-
-void read_attention_shape(const Arguments& arguments, Shape& shape) {
-  shape.heads = required(arguments, "num_attention_heads");
-  shape.kv_heads = arguments.is_on("group_query_attention") ? arguments.number("num_query_groups").value_or(1)
-                                                            : shape.heads;
-  shape.head_dim = arguments.number("kv_channels").value_or(shape.hidden / shape.heads);
-  shape.qkv_bias = shape.bias || arguments.is_on("add_qkv_bias");
-  shape.qk_norm = arguments.is_on("qk_layernorm");
-  if (!arguments.is_on("multi_latent_attention")) return;
-  shape.head_dim = arguments.number("qk_head_dim").value_or(128);
-  shape.latent = {.q_rank = arguments.number("q_lora_rank").value_or(0),
-                  .kv_rank = arguments.number("kv_lora_rank").value_or(32),
-                  .rope_dim = arguments.number("qk_pos_emb_head_dim", 0).value_or(64),
-                  .v_dim = arguments.number("v_head_dim").value_or(128)};
-}
-
-void read_expert_shape(const Arguments& arguments, Shape& shape) {
-  Experts& experts = shape.experts;
-  experts.number = arguments.number("num_experts", 0).value_or(0);
-  shape.expert_layers.assign(shape.layers, false);
-  if (experts.number == 0) return;
-  experts.topk = arguments.number("moe_router_topk").value_or(2);
-  experts.ffn = arguments.number("moe_ffn_hidden_size").value_or(shape.ffn);
-  experts.shared_ffn = arguments.number("moe_shared_expert_intermediate_size").value_or(0);
-  experts.groups = arguments.number("moe_router_num_groups").value_or(1);
-  experts.group_topk = arguments.number("moe_router_group_topk").value_or(experts.groups);
-  const std::string pattern = arguments.text("moe_layer_freq").value_or("1");
-  try {
-    shape.expert_layers = parse_moe_layers(pattern, shape.layers);
-  } catch (const InvalidInput& error) {
-    arguments.refuse("moe_layer_freq", error.what());
-  }
-}
-
-Shape shape_of(const Arguments& arguments) {
-  Shape shape{.layers = required(arguments, "num_layers"),
-              .mtp_layers = arguments.number("mtp_num_layers", 0).value_or(0),
-              .hidden = required(arguments, "hidden_size")};
-  limits::layers.check(std::uint64_t{shape.layers} + shape.mtp_layers);
-  shape.gated = arguments.is_on("swiglu") || arguments.is_on("quick_geglu");
-  shape.ffn = arguments.number("ffn_hidden_size").value_or(default_ffn(shape.hidden, shape.gated));
-  shape.vocab =
-      arguments.number(arguments.text("vocab_size") ? "vocab_size" : "padded_vocab_size").value_or(0);
-  shape.vocab_multiple = arguments.number("make_vocab_size_divisible_by").value_or(128);
-  if (arguments.text("position_embedding_type").value_or("learned_absolute") == "learned_absolute") {
-    shape.positions = arguments.number("max_position_embeddings").value_or(0);
-  }
-  shape.tied = !arguments.is_on("untie_embeddings_and_output_weights");
-  shape.bias = arguments.is_on("add_bias_linear", true);
-  shape.norm_bias = arguments.choice("normalization", {"LayerNorm", "RMSNorm"}) == "LayerNorm";
-  read_attention_shape(arguments, shape);
-  read_expert_shape(arguments, shape);
-  return shape;
-}
-
-Recompute recompute_of(const Arguments& arguments) {
-  Recompute recompute;
-  const std::string granularity = arguments.choice("recompute_granularity", {"", "selective", "full"});
-  if (granularity == "full") {
-    const bool block = arguments.choice("recompute_method", {"uniform", "block"}) == "block";
-    return {block ? Recompute::block : Recompute::uniform,
-            arguments.number("recompute_num_layers", block ? 0 : 1).value_or(1)};
-  }
-  if (arguments.is_on("moe_layer_recompute")) recompute.modules.insert(Recompute::moe);
-  if (granularity.empty()) return recompute;
-  const auto& module_names = Recompute::module_names;
-  const std::string names = arguments.text("recompute_modules").value_or("core_attn");
-  for (const std::string_view word : split(names, ' ')) {
-    const auto* found = std::ranges::find(module_names, word);
-    if (found != module_names.end()) {
-      recompute.modules.insert(static_cast<Recompute::Module>(found - module_names.begin()));
-    } else if (!word.empty()) {
-      arguments.refuse("recompute_modules", fmt::format("--recompute-modules takes {}, not {}",
-                                                        fmt::join(module_names, ", "), quote(word)));
-    }
-  }
-  return recompute;
-}
 
 Precision precision_of(const Arguments& arguments) {
   const auto bytes = [&](const char* name) {
@@ -106,7 +25,9 @@ Precision precision_of(const Arguments& arguments) {
   const bool bf16 = arguments.is_on("bf16");
   Precision precision{.fp8 = !arguments.choice("fp8", {"", "e4m3", "hybrid"}).empty()};
   precision.fp8_weights = precision.fp8 && arguments.is_on("fp8_param_gather");
-  if (!bf16 && !arguments.is_on("fp16")) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights};
+  precision.mxfp8 = precision.fp8 && arguments.text("fp8_recipe") == "mxfp8";
+  precision.fp16 = !bf16 && arguments.is_on("fp16");
+  if (!bf16 && !precision.fp16) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights, precision.mxfp8};
 
   const bool wide = bf16 ? !arguments.is_on("grad_reduce_in_bf16") && bytes("main_grads_dtype") == 4
                          : arguments.is_on("accumulate_allreduce_grads_in_fp32");
@@ -136,47 +57,10 @@ void read_mesh(const Arguments& arguments, Job& job) {
   job.pp = axis("pipeline_model_parallel_size");
   limits::pipeline_ranks.check(job.pp);
   mesh.dp = std::max<Id>(job.gpus / mesh.tp / mesh.cp / job.pp, 1);
+  const auto node = arguments.all().find("node_gpus");
+  if (node != arguments.all().end() && node->second.doubt.empty())
+    job.node_gpus = arguments.number("node_gpus").value_or(0);
   job.sequence_parallel = arguments.is_on("sequence_parallel") && mesh.tp > 1;
-}
-
-/// Muon's optimizer deals whole layers to the replicas, which shards its state all the same.
-Sharding sharding_of(const Arguments& arguments) {
-  if (arguments.is_on("use_megatron_fsdp") || arguments.is_on("use_custom_fsdp") ||
-      arguments.is_on("use_torch_fsdp2")) {
-    return Sharding::weights;
-  }
-  const bool distributed = arguments.is_on("use_distributed_optimizer") ||
-                           arguments.is_on("use_layer_wise_distributed_optimizer") ||
-                           arguments.text("optimizer") == "dist_muon";
-  return distributed ? Sharding::optimizer : Sharding::nothing;
-}
-
-/// The last size of a schedule such as `0:768 250B:1536`, at which the job stays.
-std::optional<Id> final_batch_of(const Arguments& arguments) {
-  const auto schedule = arguments.text("step_batch_size_schedule");
-  if (!schedule) return std::nullopt;
-  const auto size = parse_number<Id>(split(*schedule, ':').back());
-  if (!size || *size == 0 || *size > limits::job_size.most) {
-    arguments.refuse(
-        "step_batch_size_schedule",
-        fmt::format("--step-batch-size-schedule takes THRESHOLD:SIZE pairs, not {}", quote(*schedule)));
-  }
-  return size;
-}
-
-Batch batch_of(const Arguments& arguments, Id dp) {
-  Batch batch{.seq = required(arguments, "seq_length", "sequence length; give --seq N"),
-              .micro = required(arguments, "micro_batch_size")};
-  const std::uint64_t least = std::uint64_t{batch.micro} * dp;
-  limits::job_size.check(least);
-  const auto given = arguments.number("global_batch_size");
-  batch.global = (given ? given : final_batch_of(arguments)).value_or(static_cast<Id>(least));
-  if (arguments.is_on("decrease_batch_size_if_needed") && batch.global > least) {
-    batch.global -= static_cast<Id>(batch.global % least);
-  }
-  batch.variable_lengths = arguments.is_on("variable_seq_lengths");
-  batch.per_token_loss = arguments.is_on("calculate_per_token_loss");
-  return batch;
 }
 
 ScheduleChoice schedule_choice_of(const Arguments& arguments) {
@@ -185,6 +69,7 @@ ScheduleChoice schedule_choice_of(const Arguments& arguments) {
           .early_release = arguments.is_on("ep_overlap_early_attn_memory_release"),
           .microbatch_group = arguments.number("microbatch_group_size_per_vp_stage"),
           .overlap_p2p = arguments.is_on("overlap_p2p_comm", true),
+          .batch_p2p = arguments.trainer->batches_p2p,
           .overlap_warmup_flush = arguments.is_on("overlap_p2p_comm_warmup_flush"),
           .align_grad_reduce = arguments.is_on("align_grad_reduce", true),
           .align_param_gather = arguments.is_on("align_param_gather", true),
@@ -246,41 +131,75 @@ void read_kernels(const Arguments& arguments, Job& job) {
   }
 }
 
-std::string remedy_flags(const Job& job, const Edit& edit) {
+std::string remedy_flags(const Trainer& trainer, const Job& job, const Edit& edit) {
   if (edit.key == "microbatches") {
     const std::uint64_t microbatches = parse_number<Id>(edit.value).value_or(0);
-    return spelled("global_batch_size", {std::to_string(microbatches * job.batch.micro * job.mesh.dp)});
+    return trainer.spelled("global_batch_size", std::to_string(microbatches * job.batch.micro * job.mesh.dp));
   }
-  if (edit.key == "schedule") return flag_of("overlap_moe_expert_parallel_comm");
+  if (edit.key == "schedule") return trainer.spelled("overlap_moe_expert_parallel_comm", "true");
+  if (trainer.notation != Trainer::megatron_flags) return trainer.spelled(edit.key, edit.value);
   if (edit.key == "overlap_p2p_comm")
     return negative_flag_of(edit.key) + (edit.value == "true" ? " left out" : "");
   return edit.value == "false" ? flag_of(edit.key) + " left out" : spelled(edit.key, {edit.value});
 }
 
-}  // namespace
-
-Job job_of(const Arguments& arguments) {
-  refuse_unreadable(arguments);
-  Job job{.framework = {"Megatron", remedy_flags},
-          .shape = shape_of(arguments),
-          .gpus = required(arguments, "world_size", "number of GPUs; give --gpus N")};
-  read_mesh(arguments, job);
-  job.sharding = sharding_of(arguments);
-  job.batch = batch_of(arguments, job.mesh.dp);
-  job.schedule = schedule_choice_of(arguments);
-  job.overlap = overlap_of(arguments);
-  job.recompute = recompute_of(arguments);
-  job.precision = precision_of(arguments);
-  if (job.shape.experts.number > 0) read_experts(arguments, job);
-  read_kernels(arguments, job);
-
+/// Splits the layers and applies the checks of Megatron-Core, and of Megatron-LM if the trainer uses it.
+void complete_under_megatron(const Arguments& arguments, Job& job) {
   std::vector<Finding> layout_refusals;
   job.layout = split_layers(arguments, job.shape, job.pp, layout_refusals);
   for (Finding& finding : validate(job, arguments)) {
     (finding.severity == Severity::error ? job.refusals : job.warnings).push_back(std::move(finding));
   }
   std::ranges::move(layout_refusals, std::back_inserter(job.refusals));
+  if (job.refusals.empty()) job.refusals = refusals_of_other_batches(arguments, job);
+}
+
+/// Says what is taken for the parts of a model whose price rests on no measurement, or on the data.
+void note_assumptions(Job& job) {
+  const Shape& shape = job.shape;
+  if (!shape.is_known()) return;
+  if (shape.extras.vision) {
+    job.assumed.push_back(
+        fmt::format("the vision tower makes {} tokens of each sequence, from one image; change that with `-- "
+                    "--image-tokens N`",
+                    job.batch.image_tokens));
+  }
+  std::vector<std::string> kinds;
+  for (const auto& [mixer, name] : {std::pair{Mixer::delta_net, "gated delta net"},
+                                    {Mixer::mamba, "Mamba-2"},
+                                    {Mixer::sparse_attention, "sparse attention"}}) {
+    if (shape.has(mixer)) kinds.emplace_back(name);
+  }
+  if (!kinds.empty()) {
+    job.assumed.push_back(
+        fmt::format("a price for {} that no measured run has checked", enumerate(kinds, "and")));
+  }
+}
+
+}  // namespace
+
+Job job_of(const Arguments& arguments) {
+  refuse_unreadable(arguments);
+  const Trainer& trainer = *arguments.trainer;
+  Job job{.framework = {trainer.name, std::bind_front(remedy_flags, std::cref(trainer)), trainer.uses_parser},
+          .shape = shape_of(arguments),
+          .gpus = required(arguments, "world_size", "number of GPUs; give --gpus N")};
+  read_mesh(arguments, job);
+  read_batch(arguments, job);
+  read_memory_saving(arguments, job);
+  job.schedule = schedule_choice_of(arguments);
+  job.overlap = overlap_of(arguments);
+  job.precision = precision_of(arguments);
+  if (job.shape.experts.number > 0) read_experts(arguments, job);
+  read_kernels(arguments, job);
+  (trainer.complete != nullptr ? trainer.complete : complete_under_megatron)(arguments, job);
   list_unmodelled(arguments, job);
+  note_assumptions(job);
+  for (auto* findings : {&job.refusals, &job.warnings}) {
+    for (Finding& finding : *findings) {
+      if (finding.rule == Rule::config) finding.message = trainer.respelled(finding.message);
+    }
+  }
   return job;
 }
 

@@ -48,7 +48,8 @@ struct ArgumentTable {
         {"[detail]", detail},       {"[time]", time},
         {"[memory]", memory},       {"[schedule]", schedule},
         {"[elsewhere]", elsewhere}, {"[architecture]", architecture},
-        {"[removed]", removed}};
+        {"[removed]", removed},     {"[own]", own},
+        {"[foreign]", foreign}};
     Treatment treatment = harmless;
     for (const std::string_view line : split(table_files.front().second, '\n')) {
       if (line.empty() || line.starts_with('#')) continue;

@@ -17,13 +17,15 @@ enum class Takes : std::uint8_t { nothing, value, list };
 /// What pipevet does with an argument that a job sets.
 enum class Treatment : std::uint8_t {
   modelled,      ///< The adapter reads it into the Job.
+  own,           ///< The same, for an argument that only pipevet has. Other trainers' settings become these.
+  foreign,       ///< Only a trainer that is not built on Megatron-Core reads it.
   harmless,      ///< It changes neither the time nor the memory of a training step, and is passed over.
   detail,        ///< It only tunes a feature that another argument turns on, and is passed over.
   time,          ///< It may change time or memory somewhat, and is listed as not modelled.
   memory,        ///< It is listed, and may save so much memory that running out of it is undecided.
   schedule,      ///< It makes Megatron run another schedule, so the verdict is undecided.
   elsewhere,     ///< It makes Megatron take settings from another file, so the verdict is undecided.
-  architecture,  ///< It asks for a kind of model that pipevet cannot price, so the input is invalid.
+  architecture,  ///< It asks for a kind of model that pipevet cannot price, so its price is undecided.
   removed,       ///< Megatron parses it only to refuse it.
 };
 
@@ -42,6 +44,8 @@ struct KnownArgument {
       default_value{};  ///< Empty for false, 0, None or an empty list, and where it is not needed.
   std::vector<FlagAlias> aliases{};
 
+  /// Whether Megatron itself has this argument.
+  bool is_megatrons() const { return treatment != Treatment::own && treatment != Treatment::foreign; }
   /// Whether a job is the same with any value of this argument.
   bool is_passed_over() const { return treatment == Treatment::harmless || treatment == Treatment::detail; }
   /// Whether this value, written as in Argument::value, is Megatron's default.

@@ -63,7 +63,7 @@ class FlagReader {
                          flag.file, {flag.line});
     }
     const std::size_t sign = flag.text.find('=');
-    Argument argument{.file = flag.file, .line = flag.line, .doubt = flag.doubt};
+    Argument argument{.file = flag.file, .line = flag.line, .doubt = flag.doubt, .variable = flag.variable};
     argument.flag = flag.text.substr(0, sign);
     argument.words = {argument.flag};
     const FlagMeaning meaning = meaning_of(argument.words.front());
@@ -117,6 +117,7 @@ class FlagReader {
     argument.file = token.file;
     argument.line = token.line;
     argument.doubt = token.doubt;
+    argument.variable = token.variable;
   }
 
   void read_values(const FlagMeaning& meaning, Argument& argument) {
@@ -138,6 +139,8 @@ std::vector<std::string_view> displaced_by(std::string_view name, std::string_vi
        "num_layers_per_virtual_pipeline_stage num_virtual_stages_per_pipeline_rank "
        "account_for_embedding_in_pipeline_split account_for_loss_in_pipeline_split "
        "decoder_first_pipeline_num_layers decoder_last_pipeline_num_layers"},
+      {"hybrid_layer_pattern", "hybrid_override_pattern"},
+      {"hybrid_override_pattern", "hybrid_layer_pattern"},
       {"vocab_size", "padded_vocab_size"},
       {"bf16", "fp16"},
       {"fp16", "bf16"}};
@@ -174,6 +177,11 @@ Finding Arguments::refusal_at(std::initializer_list<std::string_view> names, std
   return finding;
 }
 
+std::string Arguments::label(std::string_view name) const {
+  const auto found = all_.find(name);
+  return found == all_.end() || found->second.key.empty() ? flag_of(name) : found->second.key;
+}
+
 std::optional<std::string> Arguments::flagged(std::string_view name) const {
   const auto found = all_.find(name);
   if (found == all_.end() || found->second.flag.empty() || !found->second.doubt.empty()) return std::nullopt;
@@ -194,8 +202,8 @@ std::optional<std::string> Arguments::text(std::string_view name) const {
   if (!argument.doubt.empty()) {
     const KnownArgument* known = known_argument(name);
     const bool is_switch = known != nullptr && known->takes == Takes::nothing;
-    refuse(name, fmt::format("{0} is not known: {1}; end the command with `-- {0}{2}`", flag_of(name),
-                             argument.doubt,
+    refuse(name, fmt::format("{} is not known: {}; end the command with `-- {}{}`", label(name),
+                             argument.doubt, flag_of(name),
                              is_switch ? fmt::format("` or `-- {} false", flag_of(name)) : " VALUE"));
   }
   if (argument.value == "None" || argument.value == "null") return std::nullopt;
@@ -210,7 +218,7 @@ std::optional<Id> Arguments::number(std::string_view name, Id least) const {
   if (!value) return std::nullopt;
   const auto parsed = parse_number<Id>(*value);
   if (!parsed || *parsed < least || *parsed > limits::job_size.most) {
-    refuse(name, fmt::format("{} takes a whole number from {} to {}, not {}", flag_of(name), least,
+    refuse(name, fmt::format("{} takes a whole number from {} to {}, not {}", label(name), least,
                              limits::job_size.most, quote(*value)));
   }
   return parsed;
@@ -221,7 +229,7 @@ std::optional<double> Arguments::real(std::string_view name) const {
   if (!value) return std::nullopt;
   const auto parsed = parse_number<double>(*value);
   if (!parsed || std::isnan(*parsed) || std::abs(*parsed) > 1e6) {
-    refuse(name, fmt::format("{} takes a number up to a million, not {}", flag_of(name), quote(*value)));
+    refuse(name, fmt::format("{} takes a number up to a million, not {}", label(name), quote(*value)));
   }
   return parsed;
 }
@@ -235,7 +243,7 @@ std::string Arguments::choice(std::string_view name, const std::vector<std::stri
   if (std::ranges::find(words, value) == words.end()) {
     std::vector<std::string> shown = words;
     std::erase(shown, "");
-    refuse(name, fmt::format("{} takes {}, not {}", flag_of(name), enumerate(shown, "or"), quote(value)));
+    refuse(name, fmt::format("{} takes {}, not {}", label(name), enumerate(shown, "or"), quote(value)));
   }
   return value;
 }
@@ -252,6 +260,11 @@ Id required(const Arguments& arguments, std::string_view name, std::string_view 
                      file);
 }
 
+bool uses_fsdp(const Arguments& arguments) {
+  return arguments.is_on("use_megatron_fsdp") || arguments.is_on("use_custom_fsdp") ||
+         arguments.is_on("use_torch_fsdp2");
+}
+
 Arguments parse_flags(std::span<const Token> tokens) { return FlagReader(tokens).read(); }
 
 Arguments parse_flags(const std::vector<std::string>& words) {
@@ -259,6 +272,17 @@ Arguments parse_flags(const std::vector<std::string>& words) {
   tokens.reserve(words.size());
   for (const std::string& word : words) tokens.push_back({word});
   return parse_flags(tokens);
+}
+
+Arguments defaults_of(std::string_view flags) {
+  std::vector<std::string> words;
+  for (const std::string_view word : split(flags, ' ')) {
+    if (!word.empty()) words.emplace_back(word);
+  }
+  const Arguments flagged = parse_flags(words);
+  Arguments arguments;
+  for (const auto& [name, argument] : flagged.all()) arguments.set(name, {argument.value});
+  return arguments;
 }
 
 bool is_modelled_flag(std::string_view word) {

@@ -8,6 +8,7 @@
 #include "schedules/base/text.h"
 #include "schedules/job/megatron/unmodelled.h"
 #include "schedules/job/readers.h"
+#include "schedules/job/trainers/trainers.h"
 
 namespace pipevet {
 namespace megatron {
@@ -23,7 +24,7 @@ std::string as_flag_value(std::string_view name, std::string_view value) {
   if (const auto found = dtypes.find(value); found != dtypes.end()) return std::string(found->second);
   if (value.starts_with("AttnBackend.")) return std::string(value.substr(value.find('.') + 1));
   std::string text(value);
-  if (value.starts_with('[') && name != "moe_layer_freq") {
+  if (value.starts_with('[') && !name.ends_with("_freq")) {
     std::erase_if(text, [](char c) { return c == '[' || c == ']' || c == '\'' || c == ','; });
   }
   return text;
@@ -63,6 +64,11 @@ class LogReader {
       throw InvalidInput("the arguments that start here are cut off before their end", file_, {start_});
     }
     undo_derivations(job_.arguments);
+    if (job_.arguments.names("actor_num_nodes")) {
+      const Measured measured = job_.measured;
+      job_ = trainers::read_slime(std::move(job_.arguments));
+      job_.measured = measured;
+    }
     for (const auto& [framework, version] : versions_) {
       if (auto doubt = job_.releases.take_recorded(framework, version))
         job_.findings.push_back({.severity = Severity::warning, .message = std::move(*doubt), .file = file_});
@@ -100,7 +106,8 @@ class LogReader {
 
   /// A log does not say which arguments were given, so one of unknown meaning is taken as a default.
   void set_argument(std::string_view name, std::string_view value) {
-    if (known_argument(name) != nullptr) {
+    const KnownArgument* known = known_argument(name);
+    if ((known != nullptr && known->is_megatrons()) || trainers::is_read_by_slime(std::string(name))) {
       job_.arguments.set(name, {as_flag_value(name, value), file_, line_});
     } else if (value == "True") {
       unknown_.emplace_back(name);
@@ -137,7 +144,7 @@ class LogReader {
   static void undo_derivations(Arguments& arguments) {
     const auto chunks = arguments.number("virtual_pipeline_model_parallel_size");
     if (chunks && !arguments.text("num_layers_per_virtual_pipeline_stage") &&
-        !arguments.text("pipeline_model_parallel_layout")) {
+        !arguments.text("pipeline_model_parallel_layout") && !arguments.text("hybrid_layer_pattern")) {
       arguments.set("num_virtual_stages_per_pipeline_rank",
                     arguments.all().at("virtual_pipeline_model_parallel_size"));
     }

@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "schedules/base/text.h"
+#include "schedules/job/megatron/model.h"
+#include "schedules/job/megatron/unmodelled.h"
 
 namespace pipevet::megatron {
 namespace {
@@ -16,17 +18,25 @@ class Validator {
   Validator(const Job& job, const Arguments& arguments)
       : job_(job), shape_(job.shape), mesh_(job.mesh), arguments_(arguments), release_(*arguments.release) {}
 
+  std::vector<Finding> run_on_sizes() && {
+    check_sizes();
+    check_shape();
+    return std::move(findings_);
+  }
+
   std::vector<Finding> run() && {
     check_sizes();
     check_batches();
     check_shape();
+    check_layers();
     check_positions();
     check_precision();
     check_recompute();
     check_kernels();
     check_unmodelled();
+    check_sharding();
     check_offloading();
-    check_names();
+    if (arguments_.trainer->uses_parser) check_names();
     if (shape_.experts.number > 0) check_experts();
     // Layers without experts are known to be dense only from a pattern.
     need(shape_.experts.number > 0 || !arguments_.flagged("moe_ffn_hidden_size") ||
@@ -39,10 +49,14 @@ class Validator {
   }
 
  private:
+  std::string_view owner() const {
+    return arguments_.trainer->complete == nullptr ? "Megatron" : arguments_.trainer->name;
+  }
+
   void need(bool met, std::string_view name, std::string_view what) {
     if (!met) {
       findings_.push_back(
-          arguments_.refusal_at({name}, fmt::format("Megatron's {} needs {}", flag_of(name), what)));
+          arguments_.refusal_at({name}, fmt::format("{}'s {} needs {}", owner(), flag_of(name), what)));
     }
   }
 
@@ -52,19 +66,32 @@ class Validator {
     const std::string subject = name == "world_size" ? "the number of GPUs" : flag_of(name);
     findings_.push_back(arguments_.refusal_at(
         {name},
-        fmt::format("Megatron needs {} to be a multiple of {} = {}, and it is {}", subject, part_name, part,
-                    whole),
+        fmt::format("{} needs {} to be a multiple of {} = {}, and it is {}", owner(), subject, part_name,
+                    part, whole),
         below > 0 ? fmt::format("the nearest are {} and {}", below, below + part) : ""));
     return false;
+  }
+
+  void check_global_batch() {
+    const Batch& batch = job_.batch;
+    if (batch.token_budget == 0) {
+      divides(std::uint64_t{batch.micro} * mesh_.dp, "micro batch x dp", batch.global, "global_batch_size");
+    } else if (arguments_.trainer->equal_replicas) {
+      divides(mesh_.dp, "dp", batch.global, "global_batch_size");
+    } else {
+      need(batch.global >= mesh_.dp, "global_batch_size",
+           fmt::format("a sequence for each of the {} replicas", mesh_.dp));
+    }
   }
 
   void check_sizes() {
     const std::uint64_t pp = job_.pp;
     if (divides(pp * mesh_.tp * mesh_.cp, "tp x cp x pp", job_.gpus, "world_size")) {
       divides(pp * mesh_.etp * mesh_.ep, "expert tp x ep x pp", job_.gpus, "world_size");
-      divides(std::uint64_t{job_.batch.micro} * mesh_.dp, "micro batch x dp", job_.batch.global,
-              "global_batch_size");
+      check_global_batch();
     }
+    // A trainer that packs or pads sequences also pads them to divide.
+    if (arguments_.is_on("shorter_sequences")) return;
     if (mesh_.cp > 1) divides(std::uint64_t{2} * mesh_.cp, "2 x cp", job_.batch.seq, "seq_length");
     if (job_.sequence_parallel) {
       divides(std::uint64_t{mesh_.tp} * mesh_.cp, "tp x cp", job_.batch.seq, "seq_length");
@@ -79,19 +106,12 @@ class Validator {
   void check_batches() {
     need(!arguments_.flagged("step_batch_size_schedule") || !arguments_.flagged("global_batch_size"),
          "step_batch_size_schedule", "--global-batch-size left out");
-    const auto size = [&](std::string_view name) {
-      return parse_number<Id>(arguments_.flagged(name).value_or(""));
-    };
-    const auto micro = size("eval_micro_batch_size");
-    const auto global = size("eval_global_batch_size");
-    if ((!micro && !global) || micro == 0U) return;
-    divides(std::uint64_t{micro.value_or(job_.batch.micro)} * mesh_.dp, "evaluation's micro batch x dp",
-            global.value_or(job_.batch.global), global ? "eval_global_batch_size" : "global_batch_size");
   }
 
   void check_positions() {
     const std::string positions = arguments_.choice(
         "position_embedding_type", {"learned_absolute", "rope", "mrope", "relative", "yarn", "none"});
+    if (!arguments_.trainer->uses_parser) return;
     need(shape_.mtp_layers == 0 || positions == "rope" || positions == "none", "mtp_num_layers",
          "--position-embedding-type rope");
     need(positions != "mrope" || arguments_.uses("mrope_section"), "position_embedding_type",
@@ -103,16 +123,34 @@ class Validator {
     }
   }
 
+  void check_sharding() {
+    const std::uint64_t replicas = std::uint64_t{mesh_.cp} * mesh_.dp;
+    need(replicas % job_.fsdp.replicas == 0, "num_distributed_optimizer_instances",
+         fmt::format("to divide cp x dp = {}", replicas));
+    need(!arguments_.is_on("use_torch_fsdp2") ||
+             (job_.pp == 1 && mesh_.ep == 1 && !arguments_.is_on("use_distributed_optimizer")),
+         "use_torch_fsdp2", "pp and ep of 1, and no distributed optimizer");
+    need(!arguments_.is_on("use_torch_fsdp2") || !job_.overlap.param_gather, "use_torch_fsdp2",
+         "--overlap-param-gather off");
+  }
+
   void check_offloading() {
-    if (!arguments_.flagged("cpu_offloading_num_layers") || !arguments_.uses("cpu_offloading_num_layers"))
-      return;
+    const Offload& offload = job_.offload;
+    need(!arguments_.trainer->uses_parser || !arguments_.is_on("optimizer_cpu_offload") ||
+             arguments_.is_on("use_precision_aware_optimizer"),
+         "optimizer_cpu_offload", "--use-precision-aware-optimizer");
+    need(!offload.modules.contains(Offload::attn_proj) || offload.modules.contains(Offload::core_attn),
+         "offload_modules", "core_attn beside attn_proj");
+    if (offload.layers == 0) return;
     need(job_.pp == 1, "cpu_offloading_num_layers", "pp of 1");
     need(!arguments_.text("recompute_granularity"), "cpu_offloading_num_layers", "recomputation off");
     need(arguments_.number("cpu_offloading_num_layers", 0) < shape_.layers, "cpu_offloading_num_layers",
          "to be less than --num-layers");
   }
 
+  /// Another architecture may divide its heads in another way.
   void check_shape() {
+    if (!shape_.is_known()) return;
     if (!arguments_.text("kv_channels")) {
       divides(shape_.heads, "the attention heads", shape_.hidden, "hidden_size");
     }
@@ -121,17 +159,46 @@ class Validator {
     if (mesh_.tp % shape_.kv_heads != 0 && shape_.kv_heads != shape_.heads) {
       divides(mesh_.tp, "tp", shape_.kv_heads, "num_query_groups");
     }
-    const std::vector<bool>& sparse = shape_.expert_layers;
-    need(sparse.size() == shape_.layers, "moe_layer_freq",
-         fmt::format("an entry for each of the {} layers, not {}", shape_.layers, sparse.size()));
-    if (std::ranges::find(sparse, false) != sparse.end()) {
+    if (shape_.has(Mlp::dense)) {
       divides(mesh_.tp, "tp", std::uint64_t{shape_.ffn}, "ffn_hidden_size");
     }
     if (job_.context == ContextExchange::all_to_all) {
       divides(std::uint64_t{mesh_.tp} * mesh_.cp, "tp x cp", shape_.heads, "num_attention_heads");
     }
-    need(!shape_.latent || !arguments_.is_on("group_query_attention"), "multi_latent_attention",
-         "--group-query-attention off");
+    if (shape_.experts.number > 0) divides(mesh_.ep, "ep", shape_.experts.number, "num_experts");
+  }
+
+  void check_layers() {
+    const auto check_pattern = [&](bool applies, std::string_view name) {
+      if (!applies || shape_.hybrid) return;
+      const std::size_t entries = chosen_layers(arguments_, name, shape_.layers).size();
+      need(entries == shape_.layers, name,
+           fmt::format("an entry for each of the {} layers, not {}", shape_.layers, entries));
+    };
+    check_pattern(shape_.experts.number > 0, "moe_layer_freq");
+    check_pattern(shape_.window > 0, "window_attn_skip_freq");
+    check_pattern(shape_.has(Mixer::delta_net), "linear_attention_freq");
+    need(!arguments_.is_on("multi_latent_attention") || !arguments_.is_on("group_query_attention") ||
+             !arguments_.trainer->uses_parser,
+         "multi_latent_attention", "--group-query-attention off");
+    if (!shape_.is_known()) {
+      if (shape_.experts.number > 0) divides(mesh_.ep, "ep", shape_.experts.number, "num_experts");
+      return;
+    }
+    // A plug-in may run these layers whole on every rank.
+    if (has_plug_in(arguments_)) return;
+    if (shape_.has(Mixer::delta_net)) {
+      need(shape_.hybrid || arguments_.text("linear_attention_freq"), "experimental_attention_variant",
+           "--linear-attention-freq");
+      divides(shape_.delta_net.key_heads, "the key heads", shape_.delta_net.value_heads,
+              "linear_num_value_heads");
+      divides(std::uint64_t{mesh_.tp} * mesh_.cp, "tp x cp", shape_.delta_net.key_heads,
+              "linear_num_key_heads");
+    }
+    if (shape_.has(Mixer::mamba)) {
+      divides(mesh_.tp, "tp", shape_.mamba.groups, "mamba_num_groups");
+      divides(shape_.mamba.groups, "the groups", shape_.mamba.heads, "mamba_num_heads");
+    }
   }
 
   void check_precision() {
@@ -150,7 +217,7 @@ class Validator {
          "--fp16");
     need(!arguments_.uses("fp32_residual_connection") || job_.precision.value == 2,
          "fp32_residual_connection", "--bf16 or --fp16");
-    const bool sharded = job_.shards_optimizer();
+    const bool sharded = job_.shards_optimizer() || uses_fsdp(arguments_);
     need(sharded || !arguments_.is_on("fp8_param_gather"), "fp8_param_gather", "--use-distributed-optimizer");
     need(sharded || !arguments_.is_on("use_precision_aware_optimizer"), "use_precision_aware_optimizer",
          "--use-distributed-optimizer");
@@ -172,7 +239,7 @@ class Validator {
     need(!recompute.has(Recompute::moe_act) ||
              arguments_.is_on("moe_grouped_gemm", release_.grouped_gemm_by_default),
          "recompute_modules", "--moe-grouped-gemm for moe_act");
-    need(!recompute.has(Recompute::mla_up_proj) || shape_.latent, "recompute_modules",
+    need(!recompute.has(Recompute::mla_up_proj) || shape_.has_latent_attention(), "recompute_modules",
          "--multi-latent-attention for mla_up_proj");
     need(!recompute.has(Recompute::shared_experts) || !job_.overlap.shared_experts, "recompute_modules",
          "--moe-shared-expert-overlap off for shared_experts");
@@ -198,15 +265,16 @@ class Validator {
              arguments_.text("cross_entropy_fusion_impl") != "te",
          "cross_entropy_fusion_impl", "another kernel than te");
     const auto queues = arguments_.text(connections_variable);
-    if (queues == "1" && job_.sharding == Sharding::weights) {
+    const bool is_checked = arguments_.trainer->uses_parser;
+    if (is_checked && queues == "1" && uses_fsdp(arguments_)) {
       findings_.push_back(arguments_.refusal_at(
           {connections_variable}, "Megatron refuses FSDP with CUDA_DEVICE_MAX_CONNECTIONS=1", "unset it"));
     }
     if (queues == "1" && job_.schedule.combined) {
       warn(Rule::config, connections_variable,
            "with CUDA_DEVICE_MAX_CONNECTIONS=1 the EP overlap gains less than is predicted; 32 is usual");
-    } else if (queues && queues != "1" && mesh_.tp * mesh_.cp > 1 && !job_.schedule.combined &&
-               job_.sharding != Sharding::weights) {
+    } else if (is_checked && queues && queues != "1" && mesh_.tp * mesh_.cp > 1 && !job_.schedule.combined &&
+               !uses_fsdp(arguments_)) {
       warn(Rule::config, connections_variable,
            "on GPUs before B200, Megatron refuses tp or cp unless CUDA_DEVICE_MAX_CONNECTIONS is 1");
     }
@@ -219,11 +287,6 @@ class Validator {
     need(!arguments_.uses("overlap_param_gather_with_optimizer_step") ||
              (job_.overlap.param_gather && job_.vp() > 1),
          "overlap_param_gather_with_optimizer_step", "--overlap-param-gather and interleaving");
-    need(!arguments_.uses("use_torch_fsdp2") ||
-             (job_.pp == 1 && mesh_.ep == 1 && !arguments_.is_on("use_distributed_optimizer")),
-         "use_torch_fsdp2", "pp and ep of 1, and no distributed optimizer");
-    need(!arguments_.uses("use_torch_fsdp2") || !job_.overlap.param_gather, "use_torch_fsdp2",
-         "--overlap-param-gather off");
     need(arguments_.text("cp_comm_type") != "a2a+p2p" ||
              arguments_.uses("hierarchical_context_parallel_sizes"),
          "cp_comm_type", "--hierarchical-context-parallel-sizes for a2a+p2p");
@@ -318,7 +381,6 @@ class Validator {
     check_router();
     check_dispatcher();
     const Experts& experts = shape_.experts;
-    divides(mesh_.ep, "ep", experts.number, "num_experts");
     divides(mesh_.etp, "expert tp", experts.ffn, "moe_ffn_hidden_size");
     if (arguments_.text("moe_router_group_topk")) {
       divides(experts.groups, "the router's groups", experts.number, "num_experts");
@@ -340,6 +402,10 @@ class Validator {
 
 std::vector<Finding> validate(const Job& job, const Arguments& arguments) {
   return Validator(job, arguments).run();
+}
+
+std::vector<Finding> validate_sizes(const Job& job, const Arguments& arguments) {
+  return Validator(job, arguments).run_on_sizes();
 }
 
 }  // namespace pipevet::megatron

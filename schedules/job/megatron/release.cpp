@@ -75,7 +75,8 @@ struct Trial {
   }
   bool accepts() const { return refusals.empty() && missing.empty(); }
   bool has_defaults_of(const Trial& other) const {
-    return job.dispatcher == other.job.dispatcher && job.grouped_gemm == other.job.grouped_gemm;
+    return job.dispatcher == other.job.dispatcher && job.grouped_gemm == other.job.grouped_gemm &&
+           job.sharding == other.job.sharding;
   }
 };
 
@@ -114,6 +115,8 @@ ReleaseJob job_under(const MegatronRelease* release, Arguments arguments) {
     std::ranges::move(missing_flags(arguments, *release), std::back_inserter(job.refusals));
     return {std::move(job)};
   }
+
+  if (arguments.trainer->complete != nullptr) return {job_of(arguments)};
 
   std::vector<Trial> trials;
   for (const MegatronRelease& each : megatron_releases()) {

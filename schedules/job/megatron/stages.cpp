@@ -8,6 +8,7 @@
 
 #include "schedules/base/limits.h"
 #include "schedules/base/text.h"
+#include "schedules/job/megatron/model.h"
 
 namespace pipevet::megatron {
 namespace {
@@ -48,6 +49,24 @@ class LayerSplit {
                                                   plural(mtp, "MTP layer"), shape_.mtp_layers);
   }
 
+  /// Fills the layout from the stages of a hybrid's pattern, or says why Megatron could not.
+  std::string cut(std::string_view pattern, Layout& layout) const {
+    const std::vector<std::string_view> stages = split(split(pattern, '/').front(), '|');
+    if (chunks_ > 1U || chunk_size_ || embedding_ + loss_ > 0 || (stages.size() > 1 && (first_ || last_))) {
+      return "Megatron deals a hybrid model's layers by the `|` in its pattern, and takes no flag for that "
+             "beside it";
+    }
+    if (stages.size() == 1) return deal(layout);
+    if (stages.size() % pp_ != 0) {
+      return fmt::format("Megatron cannot deal the pattern's {} stages evenly to {}", stages.size(),
+                         plural(pp_, "pipeline rank"));
+    }
+    for (const std::string_view stage : stages) layout.emplace_back(stage.size(), 't');
+    layout.front().insert(0, "E");
+    layout.back() += std::string(shape_.mtp_layers, 'm') + "L";
+    return {};
+  }
+
   /// Fills the layout, or says why Megatron could not.
   std::string deal(Layout& layout) const {
     if (chunk_size_ && (chunks_ || first_ || last_)) {
@@ -61,6 +80,12 @@ class LayerSplit {
     const std::int64_t ranks = std::int64_t{pp_} - (first_ ? 1 : 0) - (last_ ? 1 : 0);
     const std::int64_t slots =
         std::int64_t{shape_.layers} + embedding_ + loss_ - first_.value_or(0) - last_.value_or(0);
+    if (ranks < 0 || (ranks == 0 && slots != 0)) {
+      return fmt::format("with {} and pp = {}, Megatron has no rank left for the other {} layers",
+                         first_ && last_ ? flag_of(first_name) + " and " + flag_of(last_name)
+                                         : flag_of(first_ ? first_name : last_name),
+                         pp_, slots);
+    }
     if (ranks <= 0 || slots <= 0 ? ranks != 0 || slots != 0 : slots % ranks != 0) {
       return fmt::format("Megatron cannot split {} layers evenly among {} pipeline ranks", slots, ranks);
     }
@@ -111,12 +136,33 @@ Layout split_layers(const Arguments& arguments, const Shape& shape, Id pp, std::
   } catch (const InvalidInput& error) {
     arguments.refuse(layout_name, error.what());
   }
-  std::string fault = text ? split.check(layout) : split.deal(layout);
+  const auto pattern = arguments.text(hybrid_pattern_name(arguments));
+  std::string fault;
+  if (pattern) {
+    fault = text ? "Megatron takes no layout for a hybrid model; put `|` between the stages of its pattern"
+                 : split.cut(*pattern, layout);
+  } else {
+    fault = text ? split.check(layout) : split.deal(layout);
+  }
   if (fault.empty()) return layout;
-  refusals.push_back(arguments.refusal_at(
-      {layout_name, chunk_size_name, chunks_name, first_name, last_name, "pipeline_model_parallel_size"},
-      std::move(fault), "`pipevet plan` finds a layout that fits"));
+  refusals.push_back(
+      arguments.refusal_at({layout_name, hybrid_pattern_name(arguments), chunk_size_name, chunks_name,
+                            first_name, last_name, "pipeline_model_parallel_size"},
+                           std::move(fault), "`pipevet plan` finds a layout that fits"));
   return {};
+}
+
+std::string staged_pattern(std::string_view pattern, const Layout& layout) {
+  std::string letters(pattern);
+  std::erase(letters, '|');
+  std::string staged;
+  std::size_t used = 0;
+  for (const std::string& stage : layout) {
+    const auto layers = static_cast<std::size_t>(std::ranges::count(stage, 't'));
+    staged.append(letters, used, layers).append(&stage == &layout.back() ? "" : "|");
+    used += layers;
+  }
+  return staged.append(letters, used);
 }
 
 /// Megatron multiplies groups out before letters, so a group may hold `t*4`.

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "schedules/base/text.h"
+#include "schedules/job/megatron/model.h"
 
 namespace pipevet::megatron {
 namespace {
@@ -51,7 +52,24 @@ bool has_effect(const Arguments& arguments, std::string_view name) {
 /// The argument as flags, without a value that is long or in doubt.
 std::string briefly(std::string_view name, const Argument& argument) {
   const bool brief = argument.doubt.empty() && argument.value.size() <= 24;
+  if (!argument.key.empty() && !argument.key.starts_with("--")) {
+    const std::string key = argument.key.substr(argument.key.size() > 32 ? argument.key.rfind('.') + 1 : 0);
+    return brief ? fmt::format("{}={}", key, shell_quoted(argument.value)) : key;
+  }
+  if (!argument.key.empty())
+    return brief ? fmt::format("{} {}", argument.key, shell_quoted(argument.value)) : argument.key;
   return brief ? spelled(name, argument) : shell_quoted(flag_of(name));
+}
+
+/// What is read elsewhere counts as modelled.
+Treatment treatment_of(const Arguments& arguments, const std::string& name) {
+  const KnownArgument* known = known_argument(name);
+  if (known == nullptr)
+    return matches_any(arguments.trainer->memory_savers, name) ? Treatment::memory : Treatment::time;
+  if (known->treatment == Treatment::foreign && arguments.trainer->complete == nullptr)
+    return Treatment::time;
+  return known->is_megatrons() && known->treatment != Treatment::architecture ? known->treatment
+                                                                              : Treatment::modelled;
 }
 
 Finding undecided_at(const Arguments& arguments, std::string_view name, std::string message,
@@ -69,27 +87,56 @@ void refuse_unreadable(const Arguments& arguments) {
     arguments.refuse(
         "yaml_cfg", "with --yaml-cfg Megatron replaces every flag by that file, which pipevet does not read");
   }
+  for (const char* name :
+       {"decoder_num_layers", "decoder_seq_length", "encoder_pipeline_model_parallel_size"}) {
+    if (!arguments.uses(name)) continue;
+    arguments.refuse(name,
+                     fmt::format("with {} the model has an encoder and a decoder, an architecture whose "
+                                 "pipeline is not modelled",
+                                 flag_of(name)));
+  }
+}
+
+bool has_plug_in(const Arguments& arguments) {
+  const std::string spec = value_in(arguments, "spec", "local");
+  return !spec.empty() && spec != "local" && !spec.starts_with("megatron.core.models.");
+}
+
+/// The model's config describes whatever layers a plug-in builds from it.
+std::string unknown_architecture(const Arguments& arguments) {
+  const bool has_pattern = !hybrid_pattern_name(arguments).empty();
+  const std::string spec = value_in(arguments, "spec", "");
+  const bool builds_hybrid =
+      spec.find("mamba") != std::string::npos || spec.find("hybrid") != std::string::npos;
+  if (!arguments.has_config) {
+    if (has_plug_in(arguments)) {
+      return fmt::format("the layers that --spec {} builds, unless it is given the model's config.json",
+                         quote(spec));
+    }
+    if (builds_hybrid && !has_pattern) return "a hybrid model whose layers no pattern lists";
+    if (has_pattern && !builds_hybrid && arguments.trainer->uses_parser) {
+      return "a hybrid pattern without Megatron's own --spec, since a fork may give its letters other "
+             "meanings";
+    }
+    if (value_in(arguments, "position_embedding_type", "") == "mrope" ||
+        arguments.flagged("disable_vision_class_token")) {
+      return "a vision tower, unless it is given the model's config.json";
+    }
+  }
   for (const auto& [name, argument] : arguments.all()) {
     const KnownArgument* known = known_argument(name);
     if (known == nullptr || known->treatment != Treatment::architecture || !arguments.uses(name)) continue;
-    arguments.refuse(
-        name,
-        fmt::format(
-            "the architecture of {} is not modelled; only decoders of attention and MLP or MoE layers are",
-            spelled(name, {argument.value.substr(0, 40)})));
+    if (!has_pattern || name.find("hybrid") == std::string::npos)
+      return "the architecture of " + briefly(name, argument);
   }
-  // Megatron keeps the layers of its state-space models in modules with these names.
-  const std::string spec = value_in(arguments, "spec", "");
-  if (spec.find("mamba") != std::string::npos || spec.find("hybrid") != std::string::npos) {
-    arguments.refuse("spec", fmt::format("the architecture of --spec {} is not modelled", quote(spec)));
-  }
+  return {};
 }
 
 void list_unmodelled(const Arguments& arguments, Job& job) {
   for (const auto& [name, argument] : arguments.all()) {
     const KnownArgument* known = known_argument(name);
-    const Treatment treatment = known == nullptr ? Treatment::time : known->treatment;
-    if (known != nullptr && (treatment == Treatment::modelled || known->is_passed_over())) continue;
+    const Treatment treatment = treatment_of(arguments, name);
+    if (treatment == Treatment::modelled || (known != nullptr && known->is_passed_over())) continue;
     if (!arguments.uses(name) || !has_effect(arguments, name)) continue;
 
     const std::string flag = briefly(name, argument);

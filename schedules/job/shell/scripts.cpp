@@ -47,7 +47,7 @@ Walk Walker::run(const Source& script) && {
     if (has_control_characters(value))
       throw InvalidInput(fmt::format("the value of {} is not text", quote(name)));
   }
-  if (!options_.unknown.empty()) state_.given[options_.unknown] = state_.unknown(options_.unknown);
+  for (const std::string& name : options_.unknown) state_.given[name] = state_.unknown(name);
   Fields arguments;
   for (const auto& [name, value] : state_.given) {
     if (is_name(name)) state_.variables[name] = {.values = {value}, .exported = true};
@@ -84,7 +84,16 @@ void Walker::start_shell(const std::string& name, Fields arguments) {
 
 void Walker::builtin_eval(const Fields& words) {
   const Fields rest(words.begin() + (words.size() > 1 && words[1] == "--" ? 2 : 1), words.end());
-  evaluate(state_.joined(rest, " "), state_.line);
+  // Outside quotes, an unset variable among the words stays apart, so that it puts no doubt on its neighbour.
+  std::string text;
+  for (const std::string& word : rest) {
+    const bool is_quoted =
+        (std::ranges::count(text, '"') | std::ranges::count(text, '\'')) % 2 != 0 || text.ends_with('\\');
+    if (!text.empty() && !(is_quoted && state_.is_gap(word))) text += ' ';
+    text += word;
+    state_.spend(text.size() / 8);
+  }
+  evaluate(tightened(std::move(text)), state_.line);
 }
 
 void Walker::builtin_source(const Fields& words) {

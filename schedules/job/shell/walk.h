@@ -37,8 +37,8 @@ struct Walk {
 };
 
 struct WalkOptions {
-  Environment given{};    ///< The variables and arguments with which the script starts.
-  std::string unknown{};  ///< A variable that starts as unknown, to see what rests on it.
+  Environment given{};              ///< The variables and arguments with which the script starts.
+  std::set<std::string> unknown{};  ///< The variables that start as unknown.
   /// Whether to keep the call that has these words.
   std::function<bool(const Fields&)> wanted{};
   /// The variables that Slurm sets for a submitted script.

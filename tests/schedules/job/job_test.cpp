@@ -170,39 +170,5 @@ TEST_CASE("a log gives the job and its measured figures, behind any prefix") {
         "train.log:2: the arguments that start here are cut off before their end");
 }
 
-Job config_job(const std::string& fields) {
-  Arguments arguments = job_in({"{" + fields + "}", "config.json"}).arguments;
-  arguments.override_with(arguments_from("--world-size 8 --seq-length 4096"));
-  return megatron::job_of(arguments);
-}
-
-TEST_CASE("a config gives the published number of parameters") {
-  const std::string llama =
-      R"("model_type": "llama", "hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32,
-      "num_hidden_layers": 32, "num_key_value_heads": 8, "vocab_size": 128256, "rope_scaling": null)";
-  CHECK(config_job(llama).shape.parameters() == 8'030'261'248);
-  CHECK(config_job(llama + R"(, "tie_word_embeddings": true)").shape.parameters() ==
-        8'030'261'248 - (128256.0 * 4096));
-  CHECK(
-      config_job(
-          R"("model_type": "qwen3_moe", "hidden_size": 2048, "intermediate_size": 6144, "head_dim": 128, "num_attention_heads": 32,
-      "num_hidden_layers": 48, "num_key_value_heads": 4, "vocab_size": 151936, "num_experts": 128, "num_experts_per_tok": 8,
-      "moe_intermediate_size": 768, "mlp_only_layers": [])")
-          .shape.parameters() == 30'532'122'624);
-
-  Arguments deepseek = job_in(read_source(in_repository("examples/jobs/deepseek-v3.flags"))).arguments;
-  deepseek.override_with(arguments_from("--world-size 8 --micro-batch-size 1"));
-  CHECK(megatron::job_of(deepseek).shape.parameters() == doctest::Approx(671.026e9).epsilon(1e-5));
-
-  const std::string experts =
-      R"(, "num_hidden_layers": 6, "n_routed_experts": 8, "moe_intermediate_size": 64, "n_shared_experts": 2)";
-  CHECK(config_job(llama + experts + R"(, "first_k_dense_replace": 1, "mlp_only_layers": [4])")
-            .shape.expert_layers == std::vector{false, true, true, true, false, true});
-  CHECK(config_job(llama + experts).shape.experts.shared_ffn == 128);
-  CHECK_CONTAINS(refusal([&] { config_job(llama + R"(, "model_type": "jamba")"); }),
-                 "the architecture 'jamba' is not modelled");
-  CHECK_CONTAINS(refusal([&] { config_job(llama + R"(, "hidden_size": "wide")"); }), "config.json:2:");
-}
-
 }  // namespace
 }  // namespace pipevet::test

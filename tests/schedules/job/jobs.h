@@ -1,6 +1,7 @@
 #pragma once
 
 #include "schedules/job/megatron/adapter.h"
+#include "schedules/job/readers.h"
 #include "schedules/job/shell/state.h"
 #include "tests/support.h"
 
@@ -36,5 +37,20 @@ inline Arguments arguments_from(const std::string& flags) {
 }
 
 inline Job job_from(const std::string& flags) { return megatron::job_of(arguments_from(flags)); }
+
+/// A small Llama's config, without its braces.
+inline const std::string llama_keys =
+    R"("model_type": "llama", "hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16,
+    "num_hidden_layers": 8, "num_key_value_heads": 8, "vocab_size": 32000)";
+
+/// The job of a file that has this name and text, with the config above and any flags after it.
+inline Job job_of_file(const std::string& name, const std::string& text, const std::string& flags = "",
+                       ScriptInput input = {}) {
+  Files files({{"config.json", "{" + llama_keys + "}"}});
+  if (!name.ends_with(".json") && !name.ends_with(".toml")) input.model = "config.json";
+  Arguments arguments = read_job({text, name}, files, input).arguments;
+  arguments.override_with(arguments_from(flags));
+  return megatron::job_of(arguments);
+}
 
 }  // namespace pipevet::test

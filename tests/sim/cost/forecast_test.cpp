@@ -3,35 +3,14 @@
 #include <fmt/core.h>
 
 #include "schedules/formats/files.h"
+#include "schedules/layers/kinds/kinds.h"
 #include "sim/plan/bounds.h"
 #include "sim/plan/plan.h"
 #include "tests/reference/dice.h"
-#include "tests/schedules/job/jobs.h"
+#include "tests/sim/cost/predicted.h"
 
 namespace pipevet::test {
 namespace {
-
-Gpu gpu_named(const std::string& name_or_path) {
-  Files files;
-  return load_gpu(name_or_path, files);
-}
-
-struct Predicted : Prediction {
-  std::string findings;
-};
-
-Predicted predicted(const Job& job, const Gpu& gpu = gpu_named("H100")) {
-  const BuiltProgram schedule = timed_schedule_of(job);
-  const Forecast forecast(schedule, job, gpu, {});
-  std::string findings;
-  for (const Finding& f : forecast.report.findings.listed()) {
-    findings += fmt::format("{}[{}] {}\n", name(f.severity), name(f.rule), f.message);
-  }
-  REQUIRE_MESSAGE(forecast.prediction, findings);
-  return {forecast.prediction.value_or(Prediction()), findings};
-}
-
-Predicted predicted(const std::string& flags) { return predicted(job_from(flags)); }
 
 TEST_CASE("on a perfect GPU, a step takes its arithmetic") {
   Gpu gpu = gpu_named("H100");
@@ -42,14 +21,14 @@ TEST_CASE("on a perfect GPU, a step takes its arithmetic") {
                                    sparse_model + "tp=2 cp=2 --sequence-parallel"}) {
     // Attention's backward costs 3 of its forwards, where Megatron counts 2.
     const Job job = job_from(flags + " --micro-batch-size 4096 --global-batch-size 32768");
-    const double flops = job.shape.flops_per_token(job.batch.seq);
+    const double flops = kinds::flops_per_token(job.shape, job.batch.seq);
     CHECK(predicted(job, gpu).tflops ==
           doctest::Approx(gpu.tflops * flops / (flops + (8 * 2.0 * 4096 * 2048))).epsilon(0.005));
   }
 }
 
 TEST_CASE("memory follows the textbook counts") {
-  const double weights = job_from(dense_model).shape.parameters();
+  const double weights = kinds::parameters(job_from(dense_model).shape);
   const Memory plain = predicted(dense_model).peaks[0];
   CHECK(plain.weights == doctest::Approx(2 * weights).epsilon(1e-4));
   CHECK(plain.gradients == doctest::Approx(4 * weights).epsilon(1e-4));
@@ -177,7 +156,7 @@ TEST_CASE("the planner's bounds hold against the engine") {
     const Predicted engine = predicted(job, gpu);
     CHECK(!contains(engine.findings, "error"));
     const ModelCost model_cost(job, gpu);
-    const std::vector<Stage> stages = stages_in(job.layout, job.shape.expert_layers);
+    const std::vector<Stage> stages = job.shape.stages(job.layout);
     const plan::Bounds bounds(model_cost, stages);
     CHECK(bounds.step_s() <= engine.step_s * (1 + 1e-9));
     CHECK(bounds.peak_gib() ==

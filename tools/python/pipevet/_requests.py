@@ -37,6 +37,8 @@ class InputRequest:
     seq: int | None = None
     env: dict[str, str] = field(default_factory=dict)
     launch: int = 0
+    words: list[str] = field(default_factory=list)
+    model: str | None = None
     flags: list[str] = field(default_factory=list)
     torch: str | None = None
     megatron: str | None = None
@@ -108,6 +110,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "torch": version_text,
     "megatron": version_text,
     "block": texts,
+    "words": texts,
+    "model": str,
     "env": _variables,
     "launch": lambda value: whole("launch", value, least=0),
     "flags": lambda value: shlex.split(value) if isinstance(value, str) else texts(value),
