@@ -73,13 +73,22 @@ class LaunchReader {
       return shell::is_certain(word) && !word.starts_with("--");
     };
     const auto first = program == flag ? flag : std::find_if_not(program + 1, flag, is_own);
-    megatron::Arguments flags =
-        megatron::parse_flags(tokens_from(static_cast<std::size_t>(first - words_.begin())));
+    std::vector<Token> tokens = tokens_from(static_cast<std::size_t>(first - words_.begin()));
+    const bool is_slime =
+        has_word(words_, "--actor-num-nodes* --actor-num-gpus-per-node* --rollout-batch-size*");
+    // miles has a program print the model's flags, for which the model's config can stand in.
+    const auto is_models_flags = [&](const Token& token) {
+      return is_slime && token.text.empty() && token.variable == "MODEL_ARGS";
+    };
+    const bool lacks_model = std::erase_if(tokens, is_models_flags) > 0;
+    megatron::Arguments flags = megatron::parse_flags(tokens);
     refuse_overrides();
 
     JobFile job;
-    if (has_word(words_, "--actor-num-nodes* --actor-num-gpus-per-node* --rollout-batch-size*")) {
-      job = trainers::read_slime(std::move(flags));
+    if (is_slime) {
+      job = trainers::read_slime(std::move(flags), lacks_model || has_word(words_, "*miles*"));
+      if (lacks_model)
+        job.assumed.emplace_back("MODEL_ARGS, which a program makes, describes the model and nothing else");
     } else if (flags.names("deepspeed")) {
       job = trainers::read_megatron_deepspeed(std::move(flags));
     } else {

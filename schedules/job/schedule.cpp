@@ -57,7 +57,8 @@ std::vector<Refusal> schedule_refusals_of(const Job& job) {
        .early_release = job.schedule.early_release,
        .distributed_optimizer = job.shards_optimizer(),
        .overlap_grad_reduce = job.overlap.grad_reduce,
-       .overlap_param_gather = job.overlap.param_gather,
+       // Only Megatron-LM's parser asks for anything beside the overlapped gather.
+       .overlap_param_gather = job.overlap.param_gather && job.framework.uses_megatrons_parser,
        .variable_lengths = job.batch.variable_lengths,
        .experts_lack_sequence_parallel = experts && job.mesh.tp > 1 && !job.sequence_parallel,
        .from_command_line = job.framework.uses_megatrons_parser});

@@ -110,6 +110,10 @@ std::vector<Recompute> selective_steps(const Job& job, bool delayed_scaling) {
   add({{mlp, shape.has(Mlp::dense)},
        {shared_experts, shape.experts.shared_ffn > 0 && !job.overlap.shared_experts}});
   add({{moe, experts && !job.schedule.combined}});
+  // The whole of a layer's experts includes these.
+  if (steps.back().has(moe))
+    std::erase_if(steps.back().modules,
+                  [](auto module) { return module == moe_act || module == shared_experts; });
   return steps;
 }
 
@@ -288,6 +292,10 @@ std::vector<Sizes> Space::all_sizes() const {
     return divisors(job_.batch.token_budget == 0 && job_.batch.global % dp == 0 ? job_.batch.global / dp : 1,
                     most_micro_batch);
   });
+  // Twice the context ranks with twice the micro batch is the same tokens on each GPU, and a ring as well.
+  if (!pinned_.names("context_parallel_size") && !pinned_.names("micro_batch_size")) {
+    std::erase_if(all, [](const Sizes& s) { return std::gcd(s.cp, s.micro_batch) > 1; });
+  }
   if (shape.experts.number == 0) return all;
   vary(&Sizes::ep, "expert_model_parallel_size",
        [&](Sizes s) { return divisors(std::gcd(gpus / s.pp, shape.experts.number), gpus); });

@@ -105,7 +105,7 @@ TEST_CASE("a plan's flags give the figures that it shows") {
 TEST_CASE("plan says why nothing fits") {
   const Shell shell;
   shell.write("config.json", small_config);
-  const auto result = shell("pipevet plan config.json --gpu H100 --gpus 2 --global-batch 32 --seq 4096");
+  const auto result = shell("pipevet plan config.json --gpu H100 --gpus 1 --global-batch 32 --seq 4096");
   CHECK(result.status == 1);
   CHECK_CONTAINS(result.out, "need more than 72.6 GiB");
   CHECK_CONTAINS(result.out, "error[out-of-memory]: nothing fits: the leanest layout needs");

@@ -78,6 +78,7 @@ const std::map<std::string, OptionSample> option_samples{
     {"--max-activations", {{"1"}}},
     {"--megatron", {{"0.21"}}},
     {"--microbatches", {{"6"}}},
+    {"--model", {{"config.json"}}},
     {"--nproc", {{"2"}}},
     {"--output", {{"out"}}},
     {"--placement", {{"v"}}},

@@ -93,6 +93,11 @@ PlanResult find_plans(const PlanRequest& request, Files& files) {
   if (planning.result.plans.empty()) planning.findings.add(plan::no_plan(planning.result, gpu));
   if (file.is_model || changes_trainer) {
     planning.model_flags = plan::model_flags_of(arguments);
+    const ModelExtras& extras = arguments.extras;
+    if (extras.vision || extras.post_norms || extras.chunked || extras.global_head_dim > 0) {
+      planning.loaded.assumed.emplace_back(
+          "the trainer builds the model from its config, since Megatron's flags describe only part of it");
+    }
   } else {
     planning.replaced = plan::replaced_flags(file.arguments);
   }

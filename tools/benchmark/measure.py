@@ -185,6 +185,21 @@ def jobs() -> Iterator[Row]:
     plan = seconds("plan examples/jobs/deepseek-v3.flags --gpus 2048", 3)
     yield Row("seconds to plan DeepSeek-V3 on 2,048 GPUs", f"{plan:.1f} s", plan, 10, at_least=False)
 
+    folder = "examples/jobs"
+    trainers = {
+        "Megatron's YAML": f"{folder}/megatron.yaml {folder}/models/qwen3-235b.json --gpus 256",
+        "slime": f"{folder}/slime.sh {folder}/models/qwen3.5-35b.json",
+        "verl": f"{folder}/verl.sh {folder}/models/qwen3-235b.json",
+        "ms-swift": f"{folder}/swift.sh {folder}/models/qwen3.5-35b.json",
+        "NeMo-RL": f"{folder}/nemo-rl.yaml {folder}/models/qwen3-235b.json",
+        "torchtitan": f"{folder}/torchtitan.toml --gpus 512",
+    }
+    for command, runs, limit in (("sim", 11, 0.5), ("plan", 3, 10)):
+        times = {name: seconds(f"{command} {job}", runs) for name, job in trainers.items()}
+        worst = max(times, key=times.__getitem__)
+        what = f"seconds for `{command}`, the worst of {len(times)} frameworks' jobs"
+        yield Row(what, worst, times[worst], limit, at_least=False)
+
 
 def executed(backend: str, ranks: int, flags: str) -> dict[str, float]:
     launcher = [*MPIRUN.split(), "-np", str(ranks)] if backend == "mpi" else []

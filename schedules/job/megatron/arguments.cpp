@@ -200,6 +200,8 @@ std::optional<std::string> Arguments::text(std::string_view name) const {
   if (found == all_.end()) return std::nullopt;
   const Argument& argument = found->second;
   if (!argument.doubt.empty()) {
+    if (!argument.key.empty() && !argument.variable.empty())
+      refuse(name, fmt::format("{} is not known: {}", argument.key, argument.doubt));
     const KnownArgument* known = known_argument(name);
     const bool is_switch = known != nullptr && known->takes == Takes::nothing;
     refuse(name, fmt::format("{} is not known: {}; end the command with `-- {}{}`", label(name),

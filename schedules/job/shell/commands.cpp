@@ -17,14 +17,16 @@ bool declares(std::string_view name) {
   return is_one_of(name, {"export", "declare", "typeset", "local", "readonly"});
 }
 
-/// Whether the doubt is about a command that prints a program's path, or code that only sets up software.
+/// Whether the doubt is about a command that prints nothing, a program's path, or code that only sets up
+/// software.
 bool prints_harmless_code(const Doubt& doubt) {
   const Fields words = fields_of(doubt.what.starts_with("$(") ? doubt.what.substr(2) : "");
   if (words.size() < 2) return false;
   const std::string program = words[0].substr(words[0].rfind('/') + 1);
   return is_one_of(program,
                    {"which", "conda", "mamba", "micromamba", "pyenv", "spack", "modulecmd", "ssh-agent"}) ||
-         (program == "command" && words[1] == "-v");
+         (program == "command" && words[1] == "-v") ||
+         (program == "ssh" && matches_any("*[\"']test[[:blank:]]-*", doubt.what));
 }
 
 /// The arguments that name files which the program may change.

@@ -55,7 +55,7 @@ Printed expr_output(const Fields& words, State& state) {
 
 Printed path_output(std::string_view name, const Fields& words, State& state) {
   const auto is_path_doubt = [&](Id doubt) { return state.doubts[doubt].kind == Doubt::path; };
-  const bool has_option = words.size() == 2 && is_one_of(words[0], {"--", "-f", "-e", "-m"});
+  const bool has_option = words.size() == 2 && matches_any("-- -[fem] -[em]P -P[em]", words[0]);
   const std::string& word = words.back();
   const std::string plain = without_marks(word);
   if (words.size() > (has_option ? 2 : 1) || plain.empty() || plain.starts_with('-') ||

@@ -77,6 +77,9 @@ JobFile read_megatron_deepspeed(Arguments flags) {
   job.take_keys();
   const Arguments& settings = job.settings();
   job.fill("--deepspeed-zero-stage 1 --cp-comm-type a2a");
+  if (const auto norm = settings.text("normalization")) {
+    job.force(norm == "rmsnorm" ? "--normalization RMSNorm" : "--normalization LayerNorm");
+  }
   if (settings.names("num_key_value_heads")) job.force("--group-query-attention");
   if (settings.names("checkpoint_activations") || settings.names("deepspeed_activation_checkpointing")) {
     job.fill("--recompute-granularity full");

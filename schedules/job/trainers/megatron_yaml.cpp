@@ -26,7 +26,7 @@ constexpr Trainer primus{
         "disable_tensorboard disable_wandb disable_mlflow disable_last_saving disable_compile_dependencies "
         "trainable mlflow_* torch_profiler_* *sink_level world_size local_rank rank torch_compile.* "
         "allow_padding_num_layers enable_exactly_numeric_match auto_offload_time offload_overlap_sr "
-        "sink_window_even_layers_only",
+        "sink_window_even_layers_only log_* retro_verify_* auto_continue_train",
     .memory_savers = "recompute_layer_ids offload cpu_offload",
     .uses_parser = true,
     .overlaps_experts = true,
@@ -110,6 +110,10 @@ JobFile read_flagscale(const Config& config) {
   job.drop("no_shared_fs *_dir tokenizer_path");
   job.arguments().override_with(job.settings());
   take_queues(config.section("experiment.envs"), job.arguments());
+  const Config::Value* entry = config.find("experiment.task.entrypoint");
+  if (entry != nullptr && !matches_any("*train_gpt.py *train_aquila*.py *train_deepseek*.py", entry->text)) {
+    job.arguments().extras.unknown = "the architecture of " + quote(entry->text);
+  }
   Translation runner(flagscale, config.section("experiment.runner"));
   runner.product("world_size", {{"nnodes"}, {"nproc_per_node"}});
   runner.product("node_gpus", {{"nproc_per_node"}});

@@ -13,6 +13,7 @@ constexpr auto nemo_megatron_keys = std::to_array<Key>({
     {"policy.train_global_batch_size", "global_batch_size"},
     {"policy.max_total_sequence_length", "seq_length"},
     {"policy.megatron_cfg.fp8_cfg.fp8", "fp8"},
+    {"policy.megatron_cfg.freeze_vision_model", "frozen_vision_tower"},
     {"policy.megatron_cfg.peft.dim", "adapter_rank"},
     {"policy.megatron_cfg.peft.target_modules", "adapter_targets"},
     {"policy.megatron_cfg.optimizer.use_distributed_optimizer", "use_distributed_optimizer"},
@@ -39,7 +40,8 @@ constexpr Trainer nemo_megatron{
     .passed_over =
         "*.enabled *.checkpoint.* *.scheduler.* *.peft.* *.env_vars* *.optimizer.bf16 *.optimizer.fp16 "
         "*.activation_checkpointing *.freeze_moe_router *.force_reconvert_from_hf *.converter_type "
-        "*.fused_linear_logprobs_chunk_size *.use_gloo_process_groups *.defer_fp32_logits",
+        "*.fused_linear_logprobs_chunk_size *.use_gloo_process_groups *.defer_fp32_logits "
+        "*.track_moe_metrics",
     .memory_savers =
         "policy.megatron_cfg.use_fused_linear_logprobs policy.megatron_cfg.use_linear_ce_fusion_loss "
         "policy.logprob_chunk_size",

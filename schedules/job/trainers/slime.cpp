@@ -1,5 +1,7 @@
 // slime, and its fork miles. Both run Megatron's parser, with flags of their own added to it.
 
+#include <fmt/core.h>
+
 #include <array>
 
 #include "schedules/base/text.h"
@@ -40,12 +42,19 @@ constexpr Trainer slime{
     // Logging and debugging, and what is read below.
     "use_wandb *wandb_* use_tensorboard tb_* *mlflow* *prometheus* log_pass* log_multi* log_probs_max_* ci_* "
     "debug_* dump* "
-    "save_* check_* lora_alpha lora_dropout use_dynamic_batch_size max_tokens_per_gpu enable_mtp_training",
+    "save_* check_* lora_alpha lora_dropout use_dynamic_batch_size max_tokens_per_gpu enable_mtp_training "
+    "train_backend train_env_vars no_offload_*",
     .memory_savers =
         "freeze_params_name_list only_train_params_name_list recompute_loss_function log_probs_chunk_size "
         "use_stateless_adam stream_optimizer_state_to_disk",
     .uses_parser = true,
     .equal_replicas = false};
+
+constexpr Trainer miles = [] {
+  Trainer fork = slime;
+  fork.name = "miles";
+  return fork;
+}();
 
 /// A prompt's length is known only where the job limits it.
 void derive_longest_sequence(Translation& job) {
@@ -63,8 +72,12 @@ bool is_read_by_slime(const std::string& name) {
       name);
 }
 
-JobFile read_slime(Arguments flags) {
-  Translation job(slime, std::move(flags));
+JobFile read_slime(Arguments flags, bool is_miles) {
+  if (const auto backend = flags.text("train_backend"); backend && backend != "megatron") {
+    flags.refuse("train_backend",
+                 fmt::format("the back end {} is not read; only megatron is", quote(*backend)));
+  }
+  Translation job(is_miles ? miles : slime, std::move(flags));
   job.take_keys();
   job.fill("--micro-batch-size 1");
   job.force("--use-distributed-optimizer --variable-seq-lengths --shorter-sequences");
@@ -85,6 +98,7 @@ JobFile read_slime(Arguments flags) {
 
   job.name_model({"hf_checkpoint"});
   job.job().needs_config = !arguments.names("num_layers");
+  if (job.job().needs_config) job.fill("--moe-grouped-gemm");
   job.note_other_models();
   return std::move(job).finish();
 }

@@ -18,7 +18,7 @@ JobFile read_verl(const Config& config, std::string_view config_name);
 JobFile read_verl_sft(const Config& config);
 JobFile read_torchtitan(const Config& config);
 /// slime and miles, which add flags of their own to Megatron's.
-JobFile read_slime(megatron::Arguments flags);
+JobFile read_slime(megatron::Arguments flags, bool is_miles = false);
 /// `variables` are those with which `megatron sft` is started.
 JobFile read_swift(megatron::Arguments flags, const Config& variables);
 JobFile read_megatron_deepspeed(megatron::Arguments flags);

@@ -86,15 +86,14 @@ TEST_CASE("flags are read in all their spellings, and bad ones are named") {
   CHECK_CONTAINS(cause("--num-layers eight"), "--num-layers takes a whole number from 1");
   CHECK_CONTAINS(cause("--num-layers --bf16"), "it is given no value");
   CHECK_CONTAINS(cause("--num-layers 8 9"), "'9' is no flag");
-  CHECK_CONTAINS(cause("--hybrid-layer-pattern M*M*"),
-                 "the architecture of --hybrid-layer-pattern 'M*M*' is not modelled");
+  CHECK_CONTAINS(cause("--decoder-num-layers 4"), "the model has an encoder and a decoder");
 }
 
 TEST_CASE("what is not modelled is listed, and another schedule is never called ok") {
-  CHECK(job_from(sparse_model + "ep=2 --use-megatron-fsdp --cuda-graph-impl none --no-rope-fusion "
+  CHECK(job_from(sparse_model + "ep=2 --rampup-batch-size 8 --cuda-graph-impl none --no-rope-fusion "
                                 "--my-fork-flag 3 --log-interval 1")
             .not_modelled == std::vector<std::string>{"uneven routing among the experts", "--no-rope-fusion",
-                                                      "--my-fork-flag 3", "--use-megatron-fsdp"});
+                                                      "--my-fork-flag 3", "--rampup-batch-size 8"});
   CHECK(verify(schedule_of(job_from(dense_model + "pp=2 --enable-zero-bubble"))).verdict() ==
         Verdict::undecided);
 }

@@ -227,18 +227,25 @@ TEST_CASE("a script may be saved by any editor, or hold flags alone") {
   CHECK(layers_in("# A model.\n--bf16\n--num-layers 8  # deep\n") == "8");
 }
 
+TEST_CASE("what a script asks of its caller or of other hosts leaves the rest known") {
+  CHECK(layers_in("[ -z \"$DATA\" ] && exit 1\n[ -n \"$OUT\" ] || exit 1\npython t.py --num-layers 8") ==
+        "8");
+  CHECK_CONTAINS(layers_in("[ -z \"$L\" ] && exit 1\npython t.py --num-layers $L"), "--env L=VALUE");
+  CHECK(layers_in("L=8; if $(ssh node \"test -f x\"); then :; fi; python t.py --num-layers $L") == "8");
+  CHECK(layers_in("c=\"python t.py --num-layers 8 $UNSET --bf16\"; eval $c") == "8");
+}
+
 TEST_CASE("a broken or endless script is refused") {
   CHECK_CONTAINS(layers_in("python t.py --bf16 \\\n# --fp16 \\\n --num-layers 8"),
                  "train.sh:3: these flags never reach Megatron");
   CHECK_CONTAINS(layers_in("for a in 1; do break 2; done"), "does not follow 'break 2'");
   CHECK(layers_in("python t.py --num-layers $((1 / 0))") ==
         "train.sh:1: bash fails here: it cannot evaluate '1 / 0'");
-  CHECK_CONTAINS(layers_in("python pretrain_bert.py --num-layers 8"),
-                 "the architecture of 'pretrain_bert.py'");
+  CHECK_CONTAINS(layers_in("python pretrain_t5.py --num-layers 8"), "the architecture of 'pretrain_t5.py'");
   CHECK(layers_in("if true; then\npython t.py --num-layers 8\n") ==
         "train.sh:3: expected `fi`, for what starts on line 1");
   CHECK_CONTAINS(layers_in("\nA=\"--num-layers 8"), "train.sh:2: '\"--num-layer' is never closed");
-  CHECK_CONTAINS(layers_in("[ -z \"$DATA\" ] && exit 1\npython t.py --num-layers 8"),
+  CHECK_CONTAINS(layers_in("echo $DATA; exit 1\npython t.py --num-layers 8"),
                  "exits on line 1 while DATA unset");
   for (const std::string& script :
        {std::string("f() { f; }; f"), std::string("A=x; while :; do A=$A$A; done"),

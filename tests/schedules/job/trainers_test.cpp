@@ -65,6 +65,17 @@ TEST_CASE("slime turns on bf16 and the distributed optimizer, and packs its roll
   CHECK(tight.memory_savers == Listed{"sequences of fewer than 4000 tokens"});
 }
 
+TEST_CASE("the model's config stands in for the flags that miles has a program print") {
+  const std::string script =
+      "read -ra MODEL_ARGS <<< \"$(python3 model_args.py small)\"\n"
+      "python3 train.py --actor-num-nodes 1 ${MODEL_ARGS[@]} --global-batch-size 8 "
+      "--rollout-max-response-len 64";
+  CHECK(sizes_of(job_of_file("rl.sh", script)) ==
+        "miles bf16 optimizer: 8 GPUs, tp 1 cp 1 pp 1 vp 1, 8 x 64 in 1 of 64");
+  CHECK_CONTAINS(refusal([&] { job_of_file("rl.sh", script + " --train-backend fsdp"); }),
+                 "back end 'fsdp' is not read");
+}
+
 const std::string verl_script = R"(python3 -m verl.trainer.main_ppo --config-name=ppo_megatron_trainer.yaml \
   data.max_prompt_length=1024 data.max_response_length=$((1024 * 3)) trainer.nnodes=2 \
   actor_rollout_ref.model.path=org/model actor_rollout_ref.rollout.n=4 \
@@ -131,7 +142,7 @@ TEST_CASE("NeMo-RL's features count only when they are enabled, and generation m
     recompute_granularity: full
     fp8_cfg: {enabled: false, fp8: e4m3}
     optimizer: {use_distributed_optimizer: true, lr: 1.0e-6}
-    distributed_data_parallel_config: {grad_reduce_in_fp32: false}
+    distributed_data_parallel_config: {grad_reduce_in_fp32: false, overlap_param_gather: true}
   generation: {colocated: {enabled: true, resources: {num_nodes: 1, gpus_per_node: 8}}}
 cluster: {num_nodes: 3, gpus_per_node: 8}
 )";
@@ -140,9 +151,11 @@ cluster: {num_nodes: 3, gpus_per_node: 8}
   };
   const Job apart = nemo({"policy.generation.colocated.enabled=false"});
   CHECK(sizes_of(apart) == "NeMo-RL bf16 optimizer: 16 GPUs, tp 1 cp 1 pp 2 vp 1, 64 x 1024 in 2 of 4096");
+  CHECK(judged(apart) == "ok");
+  CHECK(nemo({}).refusals.at(0).place.line == 3);
   CHECK((apart.recompute == Recompute() && apart.precision.gradient == 2 && apart.not_modelled.empty()));
   CHECK_CONTAINS(judged(nemo({})),
-                 "grpo.yaml:3: error[config]: Megatron needs policy.train_global_batch_size to be a multiple "
+                 "Megatron needs policy.train_global_batch_size to be a multiple "
                  "of dp = 12");
   const Job more =
       nemo({"policy.megatron_cfg.activation_checkpointing=true", "policy.megatron_cfg.fp8_cfg.enabled=true"});
@@ -183,10 +196,10 @@ TEST_CASE("what torchtitan would refuse is said in its own keys") {
   CHECK_CONTAINS(judged(titan(four, "local_batch_size = 2")),
                  "it works with `--training.local_batch_size 4`");
   CHECK_CONTAINS(judged(titan(four + "pipeline_parallel_microbatch_size = 8",
-                                  "local_batch_size = 12\nglobal_batch_size = 96")),
+                              "local_batch_size = 12\nglobal_batch_size = 96")),
                  "the local batch, 12, to be a multiple of the microbatch, 8");
   CHECK_CONTAINS(judged(titan(four + "pipeline_parallel_layers_per_stage = 5")),
-                 "llama.toml:8: error[config]: torchtitan needs the stages");
+                 "torchtitan needs the stages");
   CHECK_CONTAINS(judged(titan(four + "pipeline_parallel_layers_per_stage = 3")),
                  "exactly 1 stage on each rank for 1F1B");
   CHECK_CONTAINS(judged(titan("data_parallel_shard_degree = 4")), "to multiply to dp = 16");

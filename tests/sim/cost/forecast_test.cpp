@@ -116,7 +116,7 @@ TEST_CASE("a job that does not fit is a fault, unless something unmodelled may s
   CHECK_CONTAINS(on(job, peak + 1), "warning[out-of-memory]");
   CHECK_CONTAINS(on(job, peak * 0.99), "warning[undecided]");
   CHECK_CONTAINS(on(job, peak * 0.9), "error[out-of-memory] rank 0 needs");
-  CHECK_CONTAINS(on(job_from(dense_model + "--optimizer-cpu-offload"), peak * 0.9), "warning[undecided]");
+  CHECK_CONTAINS(on(job_from(dense_model + "--optimizer muon"), peak * 0.9), "warning[undecided]");
 }
 
 std::string random_job(reference::Dice& dice) {
@@ -223,7 +223,7 @@ TEST_CASE("a GPU's file may borrow from a built-in one, and is checked") {
   CHECK_CONTAINS(cause(R"({"like": "H100", "tflop": 1})"), "a GPU has no 'tflop'");
   CHECK_CONTAINS(cause(R"({"like": "H100", "tflops": 0})"), "`tflops` must be from 1");
   CHECK_CONTAINS(cause(R"({"tflops": 100})"), "`memory_gib` is missing");
-  CHECK_CONTAINS(refusal([] { gpu_named("V100"); }), "A100, B200, H100 or H200");
+  CHECK_CONTAINS(refusal([] { gpu_named("V100"); }), "GB200, GB300, H100 or H200");
 }
 
 }  // namespace

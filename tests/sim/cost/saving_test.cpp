@@ -134,7 +134,8 @@ TEST_CASE("NVLink reaches as far as the job's share of a node, or of a rack") {
   CHECK(domain("B300", "--world-size 64") == 8);
   CHECK(domain("GB200", "--world-size 256 --node-gpus 4") == 64);
   CHECK(domain("GB300", "--world-size 144") == 72);
-  CHECK(predicted(dense_model + "tp=8 --node-gpus 4").step_s > predicted(dense_model + "tp=8").step_s);
+  CHECK(predicted(dense_model + "tp=8 --micro-batch-size 8 --node-gpus 4").step_s >
+        predicted(dense_model + "tp=8 --micro-batch-size 8").step_s);
 
   const Job mxfp8 = job_from(dense_model + "--fp8-format e4m3 --fp8-recipe mxfp8");
   CHECK_CONTAINS(predicted(mxfp8).findings, "error[config] MXFP8 needs a Blackwell GPU");
@@ -156,6 +157,17 @@ TEST_CASE("plan turns to FSDP and offload only when nothing else fits") {
   CHECK_CONTAINS(plans(12), "--optimizer-cpu-offload");
   CHECK_CONTAINS(plans(16, "pp=1"), "--use-megatron-fsdp");
   CHECK(plans(12, "--no-optimizer-cpu-offload").empty());
+}
+
+TEST_CASE("plan does not list a layout again with more context ranks and as much more micro batch") {
+  const plan::Result result = plan::find_plans(arguments_from(sharded + "--global-batch-size 256"), {},
+                                               gpu_named("H100"), {}, {.plans = 30});
+  std::set<std::tuple<Id, Id, double>> seen;
+  for (const plan::Plan& plan : result.plans) {
+    const Job& job = plan.job;
+    CHECK(seen.emplace(job.mesh.tp, job.pp, job.microbatch_tokens() / job.mesh.cp).second);
+  }
+  CHECK(seen.size() > 8);
 }
 
 }  // namespace
