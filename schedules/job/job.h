@@ -38,6 +38,7 @@ struct Batch {
   bool per_token_loss = false;    ///< Gradients are scaled by the step's count of tokens, at its end.
   /// If above 0, a microbatch is as many sequences as fit in this many tokens, and `micro` has no effect.
   double token_budget = 0;
+  Id unit = 1;            ///< Sequences that each unit of the framework's own global batch stands for.
   Id rounds = 1;          ///< Times that the whole schedule runs before the optimizer's step.
   Id image_tokens = 256;  ///< Tokens of each sequence that a vision tower makes.
 };

@@ -86,11 +86,11 @@ class LaunchReader {
 
     JobFile job;
     if (is_slime) {
-      job = trainers::read_slime(std::move(flags), lacks_model || has_word(words_, "*miles*"));
+      job = trainers::read_slime(std::move(flags), input_.flags, lacks_model || has_word(words_, "*miles*"));
       if (lacks_model)
         job.assumed.emplace_back("MODEL_ARGS, which a program makes, describes the model and nothing else");
     } else if (flags.names("deepspeed")) {
-      job = trainers::read_megatron_deepspeed(std::move(flags));
+      job = trainers::read_megatron_deepspeed(std::move(flags), input_.flags);
     } else {
       job.arguments = std::move(flags);
     }
@@ -117,7 +117,7 @@ class LaunchReader {
           name,
           {without_marks(value), {}, call_.file, call_.line, shell::is_certain(value) ? "" : "unknown"});
     }
-    return trainers::read_swift(std::move(flags), variables);
+    return trainers::read_swift(std::move(flags), input_.flags, variables);
   }
 
   [[noreturn]] JobFile swift_without_megatron() const {

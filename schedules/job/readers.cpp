@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "schedules/formats/detect.h"
 #include "schedules/job/config/compose.h"
 
@@ -51,15 +53,59 @@ JobFile read_without_model(const Source& source, Files& files, const ScriptInput
   return format == Format::log ? read_log(source) : read_config(source);
 }
 
-}  // namespace
-
-JobFile read_job(const Source& source, Files& files, const ScriptInput& input) {
+JobFile read_with_model(const Source& source, Files& files, const ScriptInput& input) {
   JobFile job = read_without_model(source, files, input);
   if (job.is_model) return job;
   const auto tokenizer = job.arguments.all().find("tokenizer_model");
   if (job.model_name.empty() && tokenizer != job.arguments.all().end())
     job.model_name = tokenizer->second.value;
   add_model_config(job, input.model, source.file, files);
+  return job;
+}
+
+std::map<std::string, std::string> values_of(const JobFile& job) {
+  std::map<std::string, std::string> values;
+  for (const auto& [name, argument] : job.arguments.all()) values[name] = argument.value;
+  return values;
+}
+
+/// Warns of each of the user's overrides that no argument comes from, and without which the job is the same.
+void warn_of_idle_overrides(const Source& source, Files& files, const ScriptInput& input,
+                            std::vector<std::string> ScriptInput::* list, JobFile& job) {
+  constexpr Id most_tried = 64;
+  const std::vector<std::string>& words = input.*list;
+  for (const Id i : ids(std::min(count(words), most_tried))) {
+    const std::string key = config::key_of_override(words[i]);
+    const auto is_its = [&](const auto& entry) { return entry.second.key == key; };
+    if (key.empty() || key == job.arguments.trainer->recompute_switch ||
+        std::ranges::any_of(job.arguments.all(), is_its))
+      continue;
+    ScriptInput without = input;
+    const auto first = (without.*list).begin() + i;
+    (without.*list)
+        .erase(first, words[i].starts_with("--")
+                          ? std::find_if(first + 1, (without.*list).end(), config::is_override)
+                          : first + 1);
+    try {
+      if (values_of(read_with_model(source, files, without)) != values_of(job)) continue;
+    } catch (const InvalidInput&) {
+      continue;
+    }
+    job.findings.push_back(
+        {Rule::ignored_input, Severity::warning,
+         fmt::format("the override of {} changes nothing that pipevet reads", quote(key))});
+  }
+}
+
+}  // namespace
+
+JobFile read_job(const Source& source, Files& files, const ScriptInput& input) {
+  JobFile job = read_with_model(source, files, input);
+  warn_of_idle_overrides(source, files, input, &ScriptInput::overrides, job);
+  if (job.arguments.trainer->notation == megatron::Trainer::overrides ||
+      format_of(source) != Format::script) {
+    warn_of_idle_overrides(source, files, input, &ScriptInput::words, job);
+  }
   return job;
 }
 

@@ -29,6 +29,9 @@ struct JobFile {
   std::string model_name{};            ///< The folder, or the name on the Hub, of the model or its tokenizer.
   bool needs_config = false;           ///< The job takes its model from that model's config.
   Config model_overrides{};            ///< What the job changes in that config.
+  /// The user's flags that are still to be laid over the arguments, if the trainer has taken its own from
+  /// them.
+  std::optional<megatron::Arguments> flags_left{};
   std::vector<std::string> parameters{};  ///< The names of a script's arguments, if it was given none.
 };
 
@@ -37,6 +40,7 @@ struct ScriptInput {
   shell::Environment variables{};
   Id launch = 0;  ///< Which of the script's launches to read, from 1; 0 if it must have only one.
   std::vector<std::string> overrides{};  ///< Changes in the framework's own notation, such as `a.b=1`.
+  megatron::Arguments flags{};           ///< The flags after `--`, among which a trainer may find its own.
   std::vector<std::string> words{};    ///< A script's arguments; or further files of settings, and overrides.
   std::optional<std::string> model{};  ///< The path of the model's config.json.
 };

@@ -13,7 +13,7 @@
 namespace pipevet {
 namespace {
 
-JobFile read_swift_yaml(const Config& config) {
+JobFile read_swift_yaml(const Config& config, const megatron::Arguments& users_flags) {
   Config flags = config;
   flags.erase("ENV");
   megatron::Arguments arguments = trainers::flags_from(flags);
@@ -21,7 +21,7 @@ JobFile read_swift_yaml(const Config& config) {
   for (const auto& [key, value] : flags.all()) {
     if (value.truth() == false) arguments.set(key, {"false", value.file, value.line});
   }
-  return trainers::read_swift(std::move(arguments), config.section("ENV"));
+  return trainers::read_swift(std::move(arguments), users_flags, config.section("ENV"));
 }
 
 JobFile read_verl_yaml(const Config& config) { return trainers::read_verl(config, ""); }
@@ -29,7 +29,7 @@ JobFile read_verl_yaml(const Config& config) { return trainers::read_verl(config
 struct SettingsKind {
   std::string_view owner;
   std::string_view signs;  ///< Patterns of keys, of which any one shows that a file is this framework's.
-  JobFile (*read)(const Config& config);
+  JobFile (*read)(const Config& config);  ///< Null for ms-swift, whose settings are flags.
 };
 
 constexpr auto settings_kinds = std::to_array<SettingsKind>({
@@ -41,7 +41,7 @@ constexpr auto settings_kinds = std::to_array<SettingsKind>({
     {"torchtitan", "parallelism.*_degree model.flavor training.seq_len", trainers::read_torchtitan},
     {"Megatron Bridge", "train.global_batch_size train.micro_batch_size model.*_model_parallel_size",
      trainers::read_megatron_bridge},
-    {"ms-swift", "model", read_swift_yaml},
+    {"ms-swift", "model", nullptr},
 });
 
 const SettingsKind& kind_of_settings(const Config& config, const std::string& file) {
@@ -50,7 +50,7 @@ const SettingsKind& kind_of_settings(const Config& config, const std::string& fi
     const auto is_sign = [&](const auto& entry) { return matches_any(kind.signs, entry.first); };
     // ms-swift's other trainers have a `model` too.
     const bool fits =
-        kind.read != read_swift_yaml || config.has("global_batch_size") || config.has("micro_batch_size");
+        kind.read != nullptr || config.has("global_batch_size") || config.has("micro_batch_size");
     if (fits && std::ranges::any_of(config.all(), is_sign)) return kind;
     owners.emplace_back(kind.owner);
   }
@@ -118,7 +118,7 @@ JobFile read_settings(Config config, const std::string& file, Files& files, cons
     consulted.given.merge(further.given);
     consulted.unset.merge(further.unset);
   }
-  JobFile job = kind.read(config);
+  JobFile job = kind.read != nullptr ? kind.read(config) : read_swift_yaml(config, input.flags);
   note_variables(consulted, input, config, job);
   return job;
 }

@@ -79,6 +79,24 @@ Arguments base_of(const Arguments& arguments, const Arguments& added) {
   return base;
 }
 
+/// An override cannot leave out what a file sets, nor a flag what a trainer does by default. These values
+/// undo those.
+std::map<std::string_view, std::string> resets_of(const Arguments& arguments) {
+  std::map<std::string_view, std::string> resets;
+  const megatron::Trainer& trainer = *arguments.trainer;
+  if (trainer.notation == megatron::Trainer::own_flags) resets["recompute_granularity"] = "none";
+  if (trainer.notation != megatron::Trainer::overrides) return resets;
+  for (const std::string_view name : searched_names()) {
+    const auto value = effective_value(arguments, name);
+    const bool has_switch = !trainer.recompute_switch.empty() && name.starts_with("recompute_");
+    if (!value || has_switch || name == "micro_batch_size" || name.ends_with("_parallel_size") ||
+        name == "moe_token_dispatcher_type" || arguments.all().find(name)->second.key.empty())
+      continue;
+    resets[name] = value == "true" ? "false" : value == "false" ? "true" : "null";
+  }
+  return resets;
+}
+
 /// A rack's NVLink would allow more, but products that narrow are slow.
 Id most_tensor_ranks(const Gpu& gpu) { return std::max<Id>(static_cast<Id>(gpu.node_gpus), 8); }
 
@@ -211,6 +229,7 @@ class Space::Explorer {
       found.push_back(described(*step));
     }
     if (!searches_depth) return;
+    if (!space_.base_.trainer->recompute_switch.empty()) return found.push_back(described(last));
 
     const Ids depths = ids(1, deepest);
     Id& blocked = jobs_[fixed_].recompute.layers;
@@ -235,6 +254,7 @@ class Space::Explorer {
 Space::Space(const Arguments& arguments, Arguments pinned, const Gpu& gpu, Arguments added)
     : base_(base_of(arguments, added)),
       added_(std::move(added)),
+      resets_(resets_of(arguments)),
       pinned_(std::move(pinned)),
       pinned_vp_(pinned_.number(chunks_name)),
       pinned_layout_(names_any(pinned_, layout_names) ||
@@ -270,6 +290,18 @@ std::vector<Id> Space::choices(std::string_view name, const std::vector<Id>& ope
   return pinned ? std::vector{*pinned} : open;
 }
 
+/// Twice the context ranks with twice the micro batch is the same tokens on each GPU, and a ring as well. A
+/// budget of tokens for each GPU doubles the microbatch by itself.
+bool Space::has_twin_with_less_context(const Sizes& sizes) const {
+  const auto budget = base_.number("microbatch_tokens_per_gpu");
+  if (!budget) return std::gcd(sizes.cp, sizes.micro_batch) > 1;
+  const Id replicas = std::max<Id>(job_.gpus / sizes.tp / sizes.pp, 1);
+  return std::ranges::any_of(divisors(sizes.cp, sizes.cp - 1), [&](Id cp) {
+    return cp < sizes.cp && std::uint64_t{*budget} * cp >= job_.batch.seq &&
+           job_.batch.global % (replicas / cp) == 0;
+  });
+}
+
 std::vector<Sizes> Space::all_sizes() const {
   const Shape& shape = job_.shape;
   const Id gpus = job_.gpus;
@@ -289,12 +321,12 @@ std::vector<Sizes> Space::all_sizes() const {
   });
   vary(&Sizes::micro_batch, "micro_batch_size", [&](Sizes s) {
     const Id dp = std::max<Id>(gpus / s.tp / s.cp / s.pp, 1);
-    return divisors(job_.batch.token_budget == 0 && job_.batch.global % dp == 0 ? job_.batch.global / dp : 1,
-                    most_micro_batch);
+    const Id samples = job_.batch.global / job_.batch.micro;
+    return divisors(job_.batch.token_budget == 0 && samples % dp == 0 ? samples / dp : 1, most_micro_batch);
   });
-  // Twice the context ranks with twice the micro batch is the same tokens on each GPU, and a ring as well.
+
   if (!pinned_.names("context_parallel_size") && !pinned_.names("micro_batch_size")) {
-    std::erase_if(all, [](const Sizes& s) { return std::gcd(s.cp, s.micro_batch) > 1; });
+    std::erase_if(all, [&](const Sizes& s) { return has_twin_with_less_context(s); });
   }
   if (shape.experts.number == 0) return all;
   vary(&Sizes::ep, "expert_model_parallel_size",
@@ -333,6 +365,7 @@ Arguments Space::settings_of(const Candidate& candidate) const {
     set(name, megatron::staged_pattern(base_.text(name).value_or(""), parse_layout(candidate.layout)));
   } else if (sizes.pp > 1 && !pinned_layout_) {
     set("pipeline_model_parallel_layout", candidate.layout);
+    if (base_.trainer->needs_chunks && candidate.vp > 1) set(chunks_name, candidate.vp);
   }
   if (job_.shape.experts.number > 0) {
     set("expert_model_parallel_size", sizes.ep);
@@ -358,11 +391,21 @@ Arguments Space::settings_of(const Candidate& candidate) const {
 std::vector<std::string> Space::flags_of(const Candidate& candidate) const {
   const Arguments settings = settings_of(candidate);
   std::vector<std::string> flags;
+  const megatron::Trainer& trainer = *base_.trainer;
   std::vector<std::string_view> names = searched_names();
   names.push_back(megatron::hybrid_pattern_name(settings));
   for (const std::string_view name : names) {
-    if (const auto value = effective_value(settings, name))
-      flags.push_back(base_.trainer->spelled(name, *value));
+    if (!trainer.recompute_switch.empty() && (name == "recompute_method" || name == "recompute_num_layers"))
+      continue;
+    if (const auto value = effective_value(settings, name)) {
+      flags.push_back(trainer.spelled(name, *value));
+    } else if (const auto reset = resets_.find(name); reset != resets_.end()) {
+      flags.push_back(trainer.spelled(name, reset->second));
+    }
+  }
+  if (!trainer.recompute_switch.empty()) {
+    flags.push_back(
+        fmt::format("{}={}", trainer.recompute_switch, settings.text("recompute_granularity").has_value()));
   }
   for (const auto& [name, argument] : added_.all())
     flags.push_back(base_.trainer->spelled(name, argument.value));
@@ -426,6 +469,7 @@ Arguments without_searched(Arguments arguments) {
 
 std::vector<std::string> replaced_flags(const Arguments& arguments) {
   std::vector<std::string> flags;
+  if (arguments.trainer->notation == megatron::Trainer::overrides) return flags;
   for (const std::string_view name : searched_names()) {
     const auto value = effective_value(arguments, name);
     if (!value || arguments.all().find(name)->second.line == 0) continue;

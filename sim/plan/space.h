@@ -82,6 +82,7 @@ class Space {
   class Explorer;
 
   std::vector<Id> choices(std::string_view name, const std::vector<Id>& open) const;
+  bool has_twin_with_less_context(const Sizes& sizes) const;
   Arguments settings_of(const Candidate& candidate) const;
   std::string dispatcher_for(const Sizes& sizes) const;
 
@@ -94,6 +95,8 @@ class Space {
 
   Arguments base_;
   Arguments added_;
+  std::map<std::string_view, std::string>
+      resets_;  ///< What a plan's flags give an argument that it does not use.
   Arguments pinned_;
   std::optional<Id> pinned_vp_;
   bool pinned_layout_;

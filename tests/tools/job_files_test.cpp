@@ -103,20 +103,58 @@ TEST_CASE("a framework's own overrides work after the file, after -- and in a va
   CHECK_CONTAINS(shell("pipevet plan run.sh --gpu A100").out, "the plans are for Megatron");
 }
 
-TEST_CASE("a plan's flags are the framework's own, and give the plan") {
+TEST_CASE("a plan's flags are the framework's own, and give the plan when they are pasted") {
   const SwiftJob shell;
-  const nlohmann::json plans =
-      shell("pipevet plan sft.sh llama.json --gpu H100 --json -- --pipeline-model-parallel-size 2")
-          .answer()["plans"];
-  REQUIRE(plans.size() > 1);
-  for (const nlohmann::json& plan : plans) {
-    CHECK_CONTAINS(plan["flags"].get<std::string>(), "--pipeline_model_parallel_size 2");
-    shell.write(
-        "planned.sh",
-        "NPROC_PER_NODE=4 megatron sft --max_length 1024 --packing true --recompute_granularity none " +
-            plan["flags"].get<std::string>());
-    CHECK(shell("pipevet sim planned.sh llama.json --gpu H100 --json").answer()["step_s"] == plan["step_s"]);
+  shell.write("small.json", R"({"like": "H100", "memory_gib": 4.6})");
+  shell.write("dpo.sh", "NPROC_PER_NODE=4 megatron rlhf --rlhf_type dpo --max_length 2048 \"$@\"\n");
+  shell.write(
+      "verl.sh",
+      "python -m verl.trainer.main_ppo model_engine=megatron trainer.n_gpus_per_node=4 "
+      "data.max_response_length=3584 "
+      "actor_rollout_ref.actor.use_dynamic_bsz=True actor_rollout_ref.actor.ppo_max_token_len_per_gpu=4096 "
+      "actor_rollout_ref.actor.ppo_mini_batch_size=16 \"$@\"\n");
+  shell.write(
+      "nemo.yaml",
+      "policy: {model_name: m, train_global_batch_size: 16, train_micro_batch_size: 1, "
+      "max_total_sequence_length: 4096,\n"
+      "  megatron_cfg: {enabled: true, pipeline_model_parallel_size: 2, num_layers_in_first_pipeline_stage: "
+      "3,\n"
+      "    optimizer: {use_distributed_optimizer: true}}}\ncluster: {num_nodes: 1, gpus_per_node: 4}\n");
+  for (const std::string file : {"sft.sh", "dpo.sh", "verl.sh", "nemo.yaml"}) {
+    const std::string job = " " + file + " llama.json --gpu small.json --json ";
+    const nlohmann::json plans = shell("pipevet plan" + job).answer()["plans"];
+    REQUIRE_MESSAGE(plans.size() > 1, file);
+    for (const nlohmann::json& plan : plans) {
+      const std::string flags = plan["flags"];
+      CHECK_MESSAGE(flags.find("--pipeline-model") == std::string::npos, flags);
+      const nlohmann::json pasted = shell(fmt::format("pipevet sim{}-- {}", job, flags)).answer();
+      CHECK_MESSAGE((pasted["step_s"] == plan["step_s"] && pasted["peak_gib"] == plan["peak_gib"]), flags);
+    }
   }
+}
+
+TEST_CASE("a trainer's own flags count after --, and an override that changes nothing is named") {
+  const SwiftJob shell;
+  CHECK(shell("pipevet check sft.sh llama.json --json -- --max_length 64").answer()["job"]["seq"] == 64);
+  const nlohmann::json rows =
+      shell("pipevet compare sft.sh --model llama.json --gpu H100 --with='--tuner_type lora' --json")
+          .answer()["jobs"];
+  CHECK(rows[1]["peak_gib"] < rows[0]["peak_gib"]);
+  shell.write("rl.sh",
+              "python train.py --actor-num-nodes 1 --rollout-max-response-len 64 --rollout-batch-size 4 "
+              "--n-samples-per-prompt 8 "
+              "--global-batch-size 32\n");
+  CHECK(shell("pipevet check rl.sh llama.json --json -- --actor-num-nodes 2").answer()["job"]["gpus"] == 16);
+  CHECK_CONTAINS(shell("pipevet check rl.sh llama.json -- --num-steps-per-rollout 2").out,
+                 "over its steps, 16, and it is 32");
+  CHECK_CONTAINS(shell("pipevet check rl.sh llama.json -- --rollout-batch-size 2").out,
+                 "a rollout to fill a batch of 32");
+  shell.write("titan.toml", "[training]\nseq_len = 512\n");
+  const std::string said =
+      shell("pipevet check titan.toml --gpus 1 training.seqlen=9 training.local_batch_size=1_0").out;
+  CHECK_CONTAINS(said, "the override of 'training.seqlen' changes nothing");
+  CHECK_CONTAINS(said, "1 warning");
+  CHECK_CONTAINS(said, "10 sequences");
 }
 
 TEST_CASE("an unknown architecture is checked, and only its price is undecided") {

@@ -2,15 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "tools/api/compare.h"
 
 namespace pipevet::app {
 namespace {
 
-/// A framework's own overrides act on its settings, so with any of those the file is read again.
+/// A framework's own flags and overrides act on its settings, so with any of those the file is read again.
 Input variant_of(const JobSource& job, const ComparedFile& file, const std::vector<std::string>& words,
                  Files& files) {
-  const auto [flags, overrides] = split_overrides(words);
+  auto [flags, overrides] = split_overrides(words);
+  if (job.file.flags_left) overrides = std::exchange(flags, {});
   if (overrides.empty() || !file.request.file) return job.input(megatron::parse_flags(words));
   InputRequest request = file.request;
   std::ranges::copy(overrides, std::back_inserter(request.job.megatron_flags));

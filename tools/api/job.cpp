@@ -94,7 +94,12 @@ JobSource::JobSource(const InputRequest& given, Source source, Files& files)
         source.file);
   }
   std::vector<Finding> warnings = check_options(request, kind);
-  if (request.file) file = read_job(source, files, script_input(options, files));
+  if (request.file) {
+    ScriptInput input = script_input(options, files);
+    input.flags = flags;
+    file = read_job(source, files, input);
+    flags = file.flags_left.value_or(flags);
+  }
 
   const auto give = [&](const char* name, const char* flag, std::optional<Id> size) {
     if (!size) return;

@@ -17,8 +17,11 @@ std::string labelled(std::string_view label, const std::string& words, const Scr
 }
 
 std::string omissions_text(const app::LoadedJob& loaded, const Screen& screen) {
-  return labelled("not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")), screen) +
-         labelled("assumed", fmt::to_string(fmt::join(loaded.assumed, "; ")), screen);
+  std::string text =
+      labelled("not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")), screen);
+  for (const Id i : ids(count(loaded.assumed)))
+    text += labelled(i == 0 ? "assumed" : "", loaded.assumed[i], screen);
+  return text;
 }
 
 std::string beside_measured(double predicted, std::optional<double> measured, std::string_view unit) {

@@ -17,6 +17,8 @@ Config load(const Source& source, Files& files);
 
 /// Whether a word of a command line starts an override: `a.b=1`, `+a=1`, `~a.b` or `--a.b`.
 bool is_override(std::string_view word);
+/// The key that such a word sets, or nothing if it is no override.
+std::string key_of_override(std::string_view word);
 /// Applies overrides in Hydra's notation (`a.b=1`) or in torchtitan's (`--a.b 1`). Other words are passed
 /// over, unless they are unknown and so might be overrides.
 void apply_overrides(std::span<const megatron::Token> words, Config& config);

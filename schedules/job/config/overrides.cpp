@@ -44,15 +44,21 @@ void assign(Config& config, const std::string& key, std::string_view text, const
     } catch (const InvalidInput&) {  // NOLINT(bugprone-empty-catch): the text is then no list or map.
     }
   }
-  config.set(key, {std::string(text), {}, token.file, token.line, token.doubt, token.variable});
+  std::string digits(text);
+  std::erase(digits, '_');  // Hydra's numbers may be written as 4_096.
+  config.set(key, {parse_number<Id>(digits) ? digits : std::string(text),
+                   {},
+                   token.file,
+                   token.line,
+                   token.doubt,
+                   token.variable});
 }
 
 /// Takes `--a.b-c VALUE...`, `--a.b-c=VALUE`, or a switch, `--a.b-c` or `--a.no-b-c`, from the words.
 void take_dotted_flag(std::span<const Token>& words, Config& config) {
   Token token = words.front();
   const std::size_t sign = token.text.find('=');
-  std::string key = token.text.substr(2, sign == std::string::npos ? sign : sign - 2);
-  std::ranges::replace(key, '-', '_');
+  std::string key = key_of_override(token.text);
   std::vector<std::string> values;
   if (sign != std::string::npos) values.push_back(token.text.substr(sign + 1));
   for (words = words.subspan(1); !words.empty() && !words.front().text.starts_with("--");
@@ -79,6 +85,14 @@ bool is_override(std::string_view word) {
     return is_key(key) && key.find('.') != std::string_view::npos;
   }
   return is_key(key_in(word)) && (word.starts_with('~') || word.find('=') != std::string_view::npos);
+}
+
+std::string key_of_override(std::string_view word) {
+  if (!is_override(word)) return {};
+  if (!word.starts_with("--")) return std::string(key_in(word));
+  std::string key(key_in(word.substr(2)));
+  std::ranges::replace(key, '-', '_');
+  return key;
 }
 
 void apply_overrides(std::span<const Token> words, Config& config) {

@@ -59,6 +59,7 @@ Config language_config(const Config& whole) {
         (!part.has("tie_word_embeddings") || whole.is_on("tie_word_embeddings"))) {
       part.set("tie_word_embeddings", *whole.find("tie_word_embeddings"));
     }
+    if (whole.text("model_type") == "kimi_k25") fill_in(part, "tie_word_embeddings=true", "");
     if (!part.has("model_type") && whole.has("model_type")) {
       part.set("model_type", {whole.text("model_type").value_or("") + "_text"});
     }

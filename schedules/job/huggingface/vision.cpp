@@ -60,14 +60,17 @@ Vision qwen2_5_tower(const TowerSizes& size, Id text_hidden) {
                     14, text_hidden, 1);
 }
 
-/// Some of its layers feed the language model too, each through a merger of its own.
+/// Some of its layers feed the language model too, each through a merger of its own: by default, `Fed` do.
+template <std::size_t Fed>
 Vision qwen3_tower(const TowerSizes& size, Id text_hidden) {
+  constexpr std::string_view key = "deepstack_visual_indexes";
+  const std::size_t fed = size.config().has(key) ? size.config().list(key).size() : Fed;
   return qwen_tower(size,
                     {.layers = size("depth", 27),
                      .hidden = size("hidden_size", 1152),
                      .ffn = size("intermediate_size", 4304),
                      .positions = 1.0 * size("num_position_embeddings", 2304)},
-                    16, text_hidden, 1 + size.config().list("deepstack_visual_indexes").size());
+                    16, text_hidden, 1 + fed);
 }
 
 Vision kimi_tower(const TowerSizes& size, Id text_hidden) {
@@ -127,7 +130,8 @@ struct Tower {
 constexpr auto towers = std::to_array<Tower>({
     {"qwen2_vl", qwen2_tower},
     {"qwen2_5_vl", qwen2_5_tower},
-    {"qwen3_vl qwen3_vl_moe qwen3_5 qwen3_5_moe", qwen3_tower},
+    {"qwen3_vl qwen3_vl_moe", qwen3_tower<3>},
+    {"qwen3_5 qwen3_5_moe", qwen3_tower<0>},
     {"kimi_k25 kimi_vl", kimi_tower},
     {"llama4", llama4_tower},
     {"gemma3", gemma3_tower},

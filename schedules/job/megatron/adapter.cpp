@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "schedules/base/limits.h"
 #include "schedules/base/text.h"
@@ -133,8 +134,11 @@ void read_kernels(const Arguments& arguments, Job& job) {
 
 std::string remedy_flags(const Trainer& trainer, const Job& job, const Edit& edit) {
   if (edit.key == "microbatches") {
-    const std::uint64_t microbatches = parse_number<Id>(edit.value).value_or(0);
-    return trainer.spelled("global_batch_size", std::to_string(microbatches * job.batch.micro * job.mesh.dp));
+    const std::uint64_t sequences =
+        std::uint64_t{parse_number<Id>(edit.value).value_or(0)} * job.batch.micro * job.mesh.dp;
+    // Any multiple of a number of microbatches that the schedule takes is taken too.
+    return trainer.spelled("global_batch_size",
+                           std::to_string(std::lcm(sequences, job.batch.unit) / job.batch.unit));
   }
   if (edit.key == "schedule") return trainer.spelled("overlap_moe_expert_parallel_comm", "true");
   if (trainer.notation != Trainer::megatron_flags) return trainer.spelled(edit.key, edit.value);

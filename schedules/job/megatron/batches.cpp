@@ -56,7 +56,12 @@ void read_batch(const Arguments& arguments, Job& job) {
   Batch& batch = job.batch;
   batch = {.seq = required(arguments, "seq_length", "sequence length; give --seq N"),
            .micro = required(arguments, "micro_batch_size")};
-  const std::uint64_t least = std::uint64_t{batch.micro} * job.mesh.dp;
+  const std::uint64_t sequences =
+      std::uint64_t{batch.micro} * arguments.number("sequences_per_sample").value_or(1);
+  limits::job_size.check(sequences);
+  batch.micro = static_cast<Id>(sequences);
+  batch.unit = arguments.number("sequences_per_batch_unit").value_or(1);
+  const std::uint64_t least = sequences * job.mesh.dp;
   limits::job_size.check(least);
   const std::vector<Id> steps = batch_steps_of(arguments);
   batch.global =

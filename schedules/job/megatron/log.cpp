@@ -66,7 +66,8 @@ class LogReader {
     undo_derivations(job_.arguments);
     if (job_.arguments.names("actor_num_nodes")) {
       const Measured measured = job_.measured;
-      job_ = trainers::read_slime(std::move(job_.arguments));
+      job_ = trainers::read_slime(std::move(job_.arguments), {});
+      job_.flags_left.reset();
       job_.measured = measured;
     }
     for (const auto& [framework, version] : versions_) {

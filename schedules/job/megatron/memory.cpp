@@ -85,11 +85,12 @@ Offload offload_of(const Arguments& arguments, Job& job) {
   return offload;
 }
 
+/// A language model is frozen only beside a vision tower, since otherwise nothing would train.
 /// Trainers name LoRA's targets by Megatron's modules or by Hugging Face's. A target that is not known to be
 /// one part's may be either's.
 Tuning tuning_of(const Arguments& arguments) {
   Tuning tuning{.lora_rank = arguments.number("adapter_rank", 0).value_or(0),
-                .frozen_language = arguments.is_on("frozen_language_model"),
+                .frozen_language = arguments.extras.vision && arguments.is_on("frozen_language_model"),
                 .frozen_vision = arguments.is_on("frozen_vision_tower")};
   if (tuning.lora_rank == 0) return tuning;
   std::string list = arguments.text("adapter_targets").value_or("");

@@ -157,6 +157,7 @@ std::vector<bool> chosen_layers(const Arguments& arguments, std::string_view nam
     for (const Id layer : ids(layers)) chosen[layer] = (layer + 1) % period.value_or(1) != 0;
     return chosen;
   }
+  if (pattern == "0") arguments.refuse(name, arguments.label(name) + " takes a number from 1 up, or a list");
   try {
     return parse_moe_layers(pattern, layers);
   } catch (const InvalidInput& error) {

@@ -63,7 +63,8 @@ class Validator {
   bool divides(std::uint64_t part, std::string_view part_name, std::uint64_t whole, std::string_view name) {
     if (whole % part == 0) return true;
     const std::uint64_t below = whole - (whole % part);
-    const std::string subject = name == "world_size" ? "the number of GPUs" : flag_of(name);
+    std::string subject = name == "world_size" ? "the number of GPUs" : flag_of(name);
+    if (name == "global_batch_size" && job_.batch.unit > 1) subject += fmt::format(" x {}", job_.batch.unit);
     findings_.push_back(arguments_.refusal_at(
         {name},
         fmt::format("{} needs {} to be a multiple of {} = {}, and it is {}", owner(), subject, part_name,

@@ -24,6 +24,7 @@ class LayerSplit {
   LayerSplit(const Arguments& arguments, const Shape& shape, Id pp)
       : shape_(shape),
         pp_(pp),
+        trainer_(*arguments.trainer),
         chunks_(arguments.number(chunks_name)),
         chunk_size_(arguments.number(chunk_size_name)),
         first_(arguments.number(first_name)),
@@ -33,11 +34,15 @@ class LayerSplit {
 
   /// Why Megatron would refuse it, or nothing.
   std::string check(const Layout& layout) const {
-    if (chunks_ || chunk_size_ || first_ || last_ || embedding_ + loss_ > 0) {
+    if ((chunks_ && trainer_.uses_parser) || chunk_size_ || first_ || last_ || embedding_ + loss_ > 0) {
       return "Megatron takes no other flag that deals layers beside a layout";
     }
     if (const std::string fault = layout_fault(layout, pp_); !fault.empty()) {
       return "Megatron refuses this layout: " + fault;
+    }
+    if (const Id chunks = count(layout) / pp_; trainer_.needs_chunks && chunks_.value_or(1) != chunks) {
+      return fmt::format("{} needs {} to be {}, as in the layout", trainer_.name, flag_of(chunks_name),
+                         chunks);
     }
     if (const Id found = count_of(layout, 't'); found != shape_.layers) {
       return fmt::format("the layout has {}, and the model {}", plural(found, "decoder layer"),
@@ -111,6 +116,7 @@ class LayerSplit {
  private:
   const Shape& shape_;
   Id pp_;
+  const Trainer& trainer_;
   std::optional<Id> chunks_;
   std::optional<Id> chunk_size_;
   std::optional<Id> first_;

@@ -47,7 +47,7 @@ std::string Trainer::spelled(std::string_view argument, const std::string& value
   const bool is_list = known != nullptr && known->takes == Takes::list;
   if (notation == own_flags) return fmt::format("{} {}", key, is_list ? value : shell_quoted(value));
   std::string written = value;
-  if (is_list) {
+  if (is_list && value != "null") {
     std::ranges::replace(written, ' ', ',');
     written = "[" + written + "]";
   } else if (written.find_first_of("(|*") != std::string::npos) {

@@ -39,8 +39,11 @@ struct Trainer {
   std::string_view memory_savers{};
   /// The section in which any other of Megatron-Core's settings can be given, with its dot; absent if none.
   std::string_view open_section = "-";
+  /// The setting that turns recomputation on, if there is one. Such a trainer recomputes all layers or none.
+  std::string_view recompute_switch{};
   bool uses_parser = false;       ///< It runs Megatron-LM's parser, which has refusals of its own.
   bool interleaves = true;        ///< It can run several stages on a rank.
+  bool needs_chunks = false;      ///< It must be told the number of chunks even beside a layout.
   bool overlaps_experts = false;  ///< It can run combined 1F1B.
   bool has_fsdp = false;          ///< It can run Megatron's FSDP.
   bool batches_p2p = true;        ///< It launches messages that overlap no compute in batches.

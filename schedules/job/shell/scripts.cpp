@@ -47,7 +47,9 @@ Walk Walker::run(const Source& script) && {
     if (has_control_characters(value))
       throw InvalidInput(fmt::format("the value of {} is not text", quote(name)));
   }
-  for (const std::string& name : options_.unknown) state_.given[name] = state_.unknown(name);
+  for (const std::string& name : options_.unknown) {
+    state_.given[name] = mark_of(state_.doubt(Doubt::value, "$" + name, name));
+  }
   Fields arguments;
   for (const auto& [name, value] : state_.given) {
     if (is_name(name)) state_.variables[name] = {.values = {value}, .exported = true};

@@ -72,11 +72,14 @@ void take_experts(Translation& job) {
 
 }  // namespace
 
-JobFile read_megatron_deepspeed(Arguments flags) {
-  Translation job(megatron_deepspeed, std::move(flags));
+JobFile read_megatron_deepspeed(Arguments flags, const Arguments& users_flags) {
+  Translation job(megatron_deepspeed, std::move(flags), users_flags);
   job.take_keys();
   const Arguments& settings = job.settings();
-  job.fill("--deepspeed-zero-stage 1 --cp-comm-type a2a");
+  job.fill("--cp-comm-type a2a");
+  if (settings.names("no_pipeline_parallel") && settings.number("pipeline_model_parallel_size") > 1U) {
+    job.refuse("no_pipeline_parallel", "Megatron-DeepSpeed's --no-pipeline-parallel needs pp of 1");
+  }
   if (const auto norm = settings.text("normalization")) {
     job.force(norm == "rmsnorm" ? "--normalization RMSNorm" : "--normalization LayerNorm");
   }

@@ -106,7 +106,8 @@ JobFile read_flagscale(const Config& config) {
   Config flags;
   for (const std::string section : {"system", "model", "data"})
     flags.overlay(train.section(section), section + ".");
-  Translation job(flagscale, flags_from(flags));
+  Translation job(flagscale, flags_from(flags), {});
+  job.job().flags_left.reset();
   job.drop("no_shared_fs *_dir tokenizer_path");
   job.arguments().override_with(job.settings());
   take_queues(config.section("experiment.envs"), job.arguments());

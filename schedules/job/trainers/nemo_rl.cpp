@@ -22,10 +22,19 @@ constexpr auto nemo_megatron_keys = std::to_array<Key>({
     {"policy.megatron_cfg.optimizer.optimizer_offload_fraction", "optimizer_offload_fraction"},
     {"policy.megatron_cfg.distributed_data_parallel_config.overlap_grad_reduce", "overlap_grad_reduce"},
     {"policy.megatron_cfg.distributed_data_parallel_config.overlap_param_gather", "overlap_param_gather"},
-    {"++policy.megatron_cfg.model_overrides.pipeline_model_parallel_layout",
-     "pipeline_model_parallel_layout"},
-    {"++policy.megatron_cfg.model_overrides.recompute_method", "recompute_method"},
-    {"++policy.megatron_cfg.model_overrides.recompute_num_layers", "recompute_num_layers"},
+    {"policy.megatron_cfg.tensor_model_parallel_size", "tensor_model_parallel_size"},
+    {"policy.megatron_cfg.pipeline_model_parallel_size", "pipeline_model_parallel_size"},
+    {"policy.megatron_cfg.context_parallel_size", "context_parallel_size"},
+    {"policy.megatron_cfg.expert_model_parallel_size", "expert_model_parallel_size"},
+    {"policy.megatron_cfg.expert_tensor_parallel_size", "expert_tensor_parallel_size"},
+    {"policy.megatron_cfg.sequence_parallel", "sequence_parallel"},
+    {"policy.megatron_cfg.moe_token_dispatcher_type", "moe_token_dispatcher_type"},
+    {"policy.megatron_cfg.moe_enable_deepep", "moe_enable_deepep"},
+    {"policy.megatron_cfg.moe_shared_expert_overlap", "moe_shared_expert_overlap"},
+    {"policy.megatron_cfg.num_layers_in_first_pipeline_stage", "decoder_first_pipeline_num_layers"},
+    {"policy.megatron_cfg.num_layers_in_last_pipeline_stage", "decoder_last_pipeline_num_layers"},
+    {"++policy.megatron_cfg.recompute_granularity", "recompute_granularity"},
+    {"++policy.megatron_cfg.recompute_modules", "recompute_modules"},
     {"policy.megatron_cfg.model_overrides.*"},
     {"policy.megatron_cfg.fp8_cfg.*"},
     {"policy.megatron_cfg.optimizer.*"},
@@ -45,7 +54,8 @@ constexpr Trainer nemo_megatron{
     .memory_savers =
         "policy.megatron_cfg.use_fused_linear_logprobs policy.megatron_cfg.use_linear_ce_fusion_loss "
         "policy.logprob_chunk_size",
-    .open_section = "policy.megatron_cfg.",
+    .open_section = "++policy.megatron_cfg.model_overrides.",
+    .recompute_switch = "policy.megatron_cfg.activation_checkpointing",
     .interleaves = false};
 
 constexpr auto nemo_dtensor_keys = std::to_array<Key>({
@@ -77,10 +87,9 @@ void take_megatron_cfg(Translation& job, const Config& config) {
   if (!own.is_on("peft.enabled")) job.drop("policy.megatron_cfg.peft.*");
   job.take_keys();
   if (recomputes) job.fill("--recompute-granularity full");
-  if (job.arguments().text("recompute_granularity") == "full")
-    job.fill("--recompute-method uniform --recompute-num-layers 1");
-  const std::string precision = config.text("policy.precision").value_or("bfloat16");
-  if (precision != "float32") job.fill(precision == "float16" ? "--fp16" : "--bf16");
+  if (recomputes && job.arguments().text("recompute_granularity") == "full")
+    job.force("--recompute-method uniform --recompute-num-layers 1");
+
   job.fill(
       "--hidden-dropout 0 --attention-dropout 0 --moe-token-dispatcher-type alltoall --moe-grouped-gemm");
 }
@@ -110,6 +119,8 @@ JobFile read_nemo_rl(const Config& config) {
     job.take_keys();
     job.fill(fsdp_defaults);
   }
+  const std::string precision = config.text("policy.precision").value_or("bfloat16");
+  job.force(precision == "float32" ? "--no-bf16" : precision == "float16" ? "--fp16" : "--bf16");
   job.fill("--shorter-sequences");
   derive_training_gpus(job, config);
   for (const std::string packing : {"policy.sequence_packing", "policy.dynamic_batching"}) {
@@ -117,11 +128,7 @@ JobFile read_nemo_rl(const Config& config) {
       job.product("microbatch_tokens", {{packing + ".train_mb_tokens"}});
   }
   if (config.has_section("dpo") || config.has_section("rm")) {
-    job.derive("micro_batch_size", {{"policy.train_micro_batch_size"}},
-               [](const auto& n) { return 2 * n[0]; });
-    job.derive("global_batch_size", {{"policy.train_global_batch_size"}},
-               [](const auto& n) { return 2 * n[0]; });
-    job.job().assumed.emplace_back("each sample is two sequences, a chosen and a rejected one");
+    job.pair_samples({"policy.train_global_batch_size"});
   }
   job.name_model({"policy.model_name"});
   job.job().model_overrides = config.section("policy.hf_config_overrides");

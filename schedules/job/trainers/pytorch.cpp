@@ -45,6 +45,7 @@ class TorchJob {
     job_.refusals = megatron::validate_sizes(job_, arguments_);
     if (job_.refusals.empty() && !rounds_divide) refuse_batch();
     read_sharding();
+    if (job_.refusals.empty() && arguments_.names("torch_local_batch_size")) check_titans_mesh();
     read_checkpointing();
     read_pipeline();
   }
@@ -83,6 +84,25 @@ class TorchJob {
                arguments_.number("torch_local_batch_size").value_or(0), job_.batch.micro, job_.batch.global));
   }
 
+  /// torchtitan's expert ranks take all context ranks, the tensor ranks unless those divide the experts too,
+  /// and some of FSDP's.
+  void check_titans_mesh() {
+    const auto [tp, cp, dp, ep, etp] = job_.mesh;
+    if (job_.batch.seq % (2 * tp * cp) != 0) {
+      refuse({"seq_length"},
+             fmt::format("the sequence length to be a multiple of 2 x tp x cp = {}", 2 * tp * cp));
+    }
+    if (ep == 1) return;
+    if (etp != 1 && etp != tp)
+      return refuse({"expert_tensor_parallel_size"}, "the experts' tensor degree to be 1 or tp");
+    const Id taken = etp == tp ? cp : cp * tp;
+    const Id most = taken * (dp / job_.fsdp.replicas);
+    if (ep % taken != 0 || most % ep != 0) {
+      refuse({"expert_model_parallel_size"},
+             fmt::format("ep to be a multiple of {} and to divide {}, and it is {}", taken, most, ep));
+    }
+  }
+
   void read_shard_groups() {
     const Id ranks = job_.mesh.cp * job_.mesh.dp;
     const auto shards = arguments_.text("torch_shard_degree") == "-1"
@@ -90,7 +110,12 @@ class TorchJob {
                             : arguments_.number("torch_shard_degree");
     const auto replicas = arguments_.number("torch_replicate_degree");
     job_.fsdp.replicas = replicas ? *replicas : std::max<Id>(ranks / shards.value_or(ranks), 1);
-    if (!job_.refusals.empty() || !replicas) return;
+    if (!job_.refusals.empty()) return;
+    if (!replicas) {
+      if (shards < ranks && ranks % shards.value_or(1) != 0)
+        refuse({"torch_shard_degree"}, fmt::format("FSDP's groups to divide the {} replicas", ranks));
+      return;
+    }
     if (shards ? std::uint64_t{*shards} * *replicas != job_.mesh.dp : job_.mesh.dp % *replicas != 0) {
       refuse({"torch_shard_degree", "torch_replicate_degree"},
              fmt::format("the degrees of replication and of sharding to multiply to dp = {}", job_.mesh.dp));

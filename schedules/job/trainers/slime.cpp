@@ -56,10 +56,46 @@ constexpr Trainer miles = [] {
   return fork;
 }();
 
+/// A rollout's samples are cut into the steps that follow it.
+void derive_global_batch(Translation& job) {
+  const auto size = [](const Arguments& arguments, const char* name) {
+    const auto found = arguments.all().find(name);
+    return found == arguments.all().end() || !found->second.doubt.empty() ? std::nullopt
+                                                                          : arguments.number(name);
+  };
+  const auto given = size(job.settings(), "global_batch_size");
+  const bool is_derived = job.derive(
+      "global_batch_size", {{"rollout_batch_size"}, {"n_samples_per_prompt", 1}, {"num_steps_per_rollout"}},
+      [](const auto& n) { return n[0] * n[1] / std::max(n[2], 1.0); });
+  if (!given) return;
+  if (const Id derived = size(job.arguments(), "global_batch_size").value_or(*given);
+      is_derived && derived != given) {
+    return job.refuse(
+        "global_batch_size",
+        fmt::format(
+            "slime needs --global-batch-size to be the rollout's samples over its steps, {}, and it is {}",
+            derived, *given));
+  }
+  const auto prompts = size(job.settings(), "rollout_batch_size");
+  const auto each =
+      job.settings().names("n_samples_per_prompt") ? size(job.settings(), "n_samples_per_prompt") : 1;
+  if (prompts && each && std::uint64_t{*prompts} * *each < *given &&
+      !job.settings().names("use_dynamic_global_batch_size")) {
+    job.refuse("global_batch_size",
+               fmt::format("slime needs a rollout to fill a batch of {}, and it has {} x {} samples", *given,
+                           *prompts, *each));
+  }
+}
+
 /// A prompt's length is known only where the job limits it.
 void derive_longest_sequence(Translation& job) {
   if (job.product("seq_length", {{"rollout_max_context_len"}})) return;
-  if (job.sum("seq_length", {{"rollout_max_response_len"}, {"rollout_max_prompt_len", 0}})) return;
+  if (job.sum("seq_length", {{"rollout_max_response_len"}, {"rollout_max_prompt_len"}})) return;
+  if (job.product("seq_length", {{"rollout_max_response_len"}})) {
+    job.job().assumed.emplace_back(
+        "prompts add no tokens, since the job does not limit them; give --seq N to count them");
+    return;
+  }
   if (!job.arguments().names("seq_length")) job.product("seq_length", {{"max_tokens_per_gpu"}});
 }
 
@@ -72,12 +108,12 @@ bool is_read_by_slime(const std::string& name) {
       name);
 }
 
-JobFile read_slime(Arguments flags, bool is_miles) {
+JobFile read_slime(Arguments flags, const Arguments& users_flags, bool is_miles) {
   if (const auto backend = flags.text("train_backend"); backend && backend != "megatron") {
     flags.refuse("train_backend",
                  fmt::format("the back end {} is not read; only megatron is", quote(*backend)));
   }
-  Translation job(is_miles ? miles : slime, std::move(flags));
+  Translation job(is_miles ? miles : slime, std::move(flags), users_flags);
   job.take_keys();
   job.fill("--micro-batch-size 1");
   job.force("--use-distributed-optimizer --variable-seq-lengths --shorter-sequences");
@@ -88,9 +124,7 @@ JobFile read_slime(Arguments flags, bool is_miles) {
   }
   job.product("world_size", {{"actor_num_nodes", 1}, {"actor_num_gpus_per_node", 8}});
   job.product("node_gpus", {{"actor_num_gpus_per_node", 8}});
-  job.derive("global_batch_size",
-             {{"rollout_batch_size"}, {"n_samples_per_prompt", 1}, {"num_steps_per_rollout"}},
-             [](const auto& n) { return n[0] * n[1] / std::max(n[2], 1.0); });
+  derive_global_batch(job);
   derive_longest_sequence(job);
   arguments.erase("max_position_embeddings");
   if (job.settings().is_on("use_dynamic_batch_size"))

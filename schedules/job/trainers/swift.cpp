@@ -13,6 +13,8 @@ namespace {
 constexpr auto swift_keys = std::to_array<Key>({
     {"max_length", "seq_length"},
     {"virtual_pipeline_model_parallel_size", "num_virtual_stages_per_pipeline_rank"},
+    {"global_batch_size", "global_batch_size"},
+    {"recompute_granularity", "recompute_granularity"},
     {"fp8_format", "fp8"},
     {"lora_rank", "adapter_rank"},
     {"target_modules", "adapter_targets"},
@@ -52,10 +54,7 @@ void apply_alignment(Translation& job) {
   const std::string type = job.settings().text("rlhf_type").value_or("");
   if (type.empty()) return;
   if (type == "dpo" || type == "rm") {
-    for (const auto& [name, otherwise] : {std::pair{"micro_batch_size", 1U}, {"global_batch_size", 16U}}) {
-      job.derive(name, {{name, otherwise}}, [](const auto& n) { return 2 * n[0]; });
-    }
-    job.job().assumed.emplace_back("each sample is two sequences, a chosen and a rejected one");
+    job.pair_samples({"global_batch_size", 16});
   } else if (type == "grpo") {
     job.sum("seq_length", {{"max_length"}, {"max_completion_length", 512}});
   }
@@ -64,8 +63,8 @@ void apply_alignment(Translation& job) {
 
 }  // namespace
 
-JobFile read_swift(Arguments flags, const Config& variables) {
-  Translation job(swift, std::move(flags));
+JobFile read_swift(Arguments flags, const Arguments& users_flags, const Config& variables) {
+  Translation job(swift, std::move(flags), users_flags);
   const Arguments& settings = job.settings();
   const bool adapts =
       settings.text("tuner_type").value_or(settings.text("train_type").value_or("full")) != "full";
@@ -73,7 +72,12 @@ JobFile read_swift(Arguments flags, const Config& variables) {
   job.take_keys();
   Arguments& arguments = job.arguments();
   if (arguments.text("recompute_granularity") == "none") job.force("--recompute-granularity None");
-  if (settings.text("torch_dtype") == "float16") job.fill("--fp16");
+  if (arguments.text("attention_backend").value_or("").starts_with("flash"))
+    job.force("--attention-backend flash");
+  if (arguments.text("optimizer") == "muon") job.force("--no-use-distributed-optimizer");
+  if (arguments.text("pipeline_model_parallel_layout"))
+    arguments.erase("num_virtual_stages_per_pipeline_rank");
+  if (settings.text("torch_dtype").value_or("bfloat16") != "bfloat16") job.fill("--fp16");
   if (!arguments.is_on("fp16")) job.fill("--bf16");
   if (adapts) job.fill("--adapter-rank 8");
   job.fill(

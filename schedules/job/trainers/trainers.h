@@ -18,10 +18,11 @@ JobFile read_verl(const Config& config, std::string_view config_name);
 JobFile read_verl_sft(const Config& config);
 JobFile read_torchtitan(const Config& config);
 /// slime and miles, which add flags of their own to Megatron's.
-JobFile read_slime(megatron::Arguments flags, bool is_miles = false);
+JobFile read_slime(megatron::Arguments flags, const megatron::Arguments& users_flags, bool is_miles = false);
 /// `variables` are those with which `megatron sft` is started.
-JobFile read_swift(megatron::Arguments flags, const Config& variables);
-JobFile read_megatron_deepspeed(megatron::Arguments flags);
+JobFile read_swift(megatron::Arguments flags, const megatron::Arguments& users_flags,
+                   const Config& variables);
+JobFile read_megatron_deepspeed(megatron::Arguments flags, const megatron::Arguments& users_flags);
 
 /// Puts the files that a Primus experiment names for its trainer and its model under its overrides.
 void compose_primus(Config& config, Files& files);

@@ -51,9 +51,21 @@ Argument argument_from(const Config::Value& value, std::string_view name) {
   return argument;
 }
 
-Translation::Translation(const Trainer& trainer, Arguments settings)
+Translation::Translation(const Trainer& trainer, Arguments settings, const Arguments& users_flags)
     : trainer_(trainer), settings_(std::move(settings)) {
   job_.arguments.trainer = &trainer;
+  Arguments& left = job_.flags_left.emplace();
+  for (const auto& [name, flag] : users_flags.all()) {
+    const auto row = std::ranges::find(trainer.keys, name, &Key::key);
+    if (row == trainer.keys.end()) {
+      (megatron::known_argument(name) == nullptr ? settings_ : left).set(name, flag);
+    } else if (name.ends_with("_parallel_size") || name.starts_with("recompute_")) {
+      // It may pin an axis of a plan.
+      left.set(row->argument, flag.value == "none" ? Argument{"None"} : flag);
+    } else {
+      settings_.set(name, flag);
+    }
+  }
   if (trainer.uses_parser) return;
   // What is a flag of Megatron-LM by name has none of its parser's rules here.
   const Arguments flags = settings_;
@@ -165,6 +177,12 @@ void Translation::name_model(std::initializer_list<std::string_view> keys) {
     job_.model_name = found->second.value;
     return;
   }
+}
+
+void Translation::pair_samples(const Term& key) {
+  derive("global_batch_size", {key}, [](const auto& n) { return 2 * n[0]; });
+  force("--sequences-per-sample 2 --sequences-per-batch-unit 2");
+  job_.assumed.emplace_back("each sample is two sequences, a chosen and a rejected one");
 }
 
 void Translation::note_other_models() {

@@ -21,7 +21,8 @@ class Translation {
  public:
   /// `settings` are under the trainer's own names, which for flags have underscores and no dashes before
   /// them.
-  Translation(const Trainer& trainer, Arguments settings);
+  /// Those of the user's flags that are the trainer's own are laid over them.
+  Translation(const Trainer& trainer, Arguments settings, const Arguments& users_flags);
   Translation(const Trainer& trainer, const Config& settings);
 
   /// The trainer's settings, whose accessors name them as their user wrote them.
@@ -55,6 +56,12 @@ class Translation {
 
   /// Says that the model is the one that the first of these settings names. The job needs its config.
   void name_model(std::initializer_list<std::string_view> keys);
+  /// Notes that each sample is a chosen and a rejected sequence. `key` is the setting of the global batch.
+  void pair_samples(const Term& key);
+  /// Adds a reason why the trainer would not start, at a setting's line.
+  void refuse(std::string_view key, std::string message) {
+    job_.findings.push_back(settings_.refusal_at({key}, std::move(message)));
+  }
   /// Notes that the trainer's other models and engines are left out of the memory.
   void note_other_models();
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "schedules/base/text.h"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr auto verl_megatron_keys = std::to_array<Key>({
     {"actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu", "micro_batch_size"},
-    {"actor_rollout_ref.actor.ppo_mini_batch_size*rollout.n", "global_batch_size"},
+    {"actor_rollout_ref.actor.ppo_mini_batch_size", "global_batch_size"},
     {"actor_rollout_ref.actor.freeze_vision_tower", "frozen_vision_tower"},
     {"actor_rollout_ref.model.lora.rank", "adapter_rank"},
     {"actor_rollout_ref.model.lora.target_modules", "adapter_targets"},
@@ -64,7 +65,7 @@ constexpr auto verl_sft_megatron_keys = std::to_array<Key>({
 
 constexpr auto verl_fsdp_keys = std::to_array<Key>({
     {"actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu", "micro_batch_size"},
-    {"actor_rollout_ref.actor.ppo_mini_batch_size*rollout.n", "global_batch_size"},
+    {"actor_rollout_ref.actor.ppo_mini_batch_size", "global_batch_size"},
     {"actor_rollout_ref.actor.freeze_vision_tower", "frozen_vision_tower"},
     {"actor_rollout_ref.actor.ulysses_sequence_parallel_size", "context_parallel_size"},
     {"actor_rollout_ref.actor.fsdp_config.ulysses_sequence_parallel_size", "context_parallel_size"},
@@ -104,6 +105,7 @@ constexpr Trainer verl_on(std::span<const Key> keys, std::string_view open_secti
               "*model.enable_activation_offload "
               "*model.tiled_mlp.enabled *actor*.entropy_from_logits_with_chunking",
           .open_section = open_section,
+          .needs_chunks = true,
           .batches_p2p = false,
           .complete = is_megatron ? nullptr : complete_under_pytorch};
 }
@@ -132,6 +134,12 @@ bool runs_on_megatron(const Config& config, std::initializer_list<std::string_vi
 /// `model` and `engine` are the sections that hold the settings of those.
 void apply_verl_defaults(Translation& job, const Config& config, const std::string& model,
                          const std::string& engine) {
+  // Only FSDP2 keeps the actor's shards on the host while it trains.
+  const auto is_fsdp2 = [](const auto& entry) {
+    return matches_any("*actor.strategy *actor.fsdp_config.strategy engine.strategy", entry.first) &&
+           entry.second.text == "fsdp2";
+  };
+  if (std::ranges::none_of(config.all(), is_fsdp2)) job.drop("*.offload_policy");
   job.take_keys();
   job.fill("--shorter-sequences");
   job.name_model({model + ".hf_config_path", model + ".path"});
@@ -160,6 +168,7 @@ JobFile read_verl(const Config& config, std::string_view config_name) {
   job.product("node_gpus", {{"trainer.n_gpus_per_node", 8}});
   job.product("global_batch_size",
               {{"actor_rollout_ref.actor.ppo_mini_batch_size", 256}, {"actor_rollout_ref.rollout.n", 1}});
+  job.product("sequences_per_batch_unit", {{"actor_rollout_ref.rollout.n", 1}});
   job.sum("seq_length", {{"data.max_prompt_length", 512}, {"data.max_response_length", 512}});
   if (config.is_on("actor_rollout_ref.actor.use_dynamic_bsz")) {
     job.product("microbatch_tokens_per_gpu", {{"actor_rollout_ref.actor.ppo_max_token_len_per_gpu", 16384}});

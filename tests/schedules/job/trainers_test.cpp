@@ -110,6 +110,26 @@ TEST_CASE("of verl's models the actor is read, and a finding names its keys") {
   CHECK_CONTAINS(refusal([&] { verl({"model_engine=veomni"}); }), "engine 'veomni' is not read");
 }
 
+TEST_CASE("verl has rules of its own for a layout, for its batch and for FSDP") {
+  const auto verl = [](std::vector<std::string> words) {
+    return job_of_file("rl.sh", verl_script, "", {.words = std::move(words)});
+  };
+  const std::string actor = "actor_rollout_ref.actor.";
+  const std::string layout =
+      "+" + actor + "megatron.override_transformer_config.pipeline_model_parallel_layout=Ett|tt|tt|ttL";
+  const std::string chunks = actor + "megatron.virtual_pipeline_model_parallel_size";
+  CHECK_CONTAINS(judged(verl({layout})), chunks + " to be 2");
+  CHECK(judged(verl({layout, chunks + "=2"})) == "ok");
+  CHECK_CONTAINS(judged(verl({chunks + "=2", actor + "ppo_mini_batch_size=2"})),
+                 "`" + actor + "ppo_mini_batch_size=4`");
+
+  const std::string offload = actor + "fsdp_config.offload_policy=True";
+  CHECK_FALSE(verl({"model_engine=dp", offload}).offload.shards);
+  CHECK(verl({"model_engine=dp", offload, actor + "strategy=fsdp2"}).offload.shards);
+  CHECK_CONTAINS(judged(verl({"model_engine=dp", actor + "fsdp_config.fsdp_size=3"})),
+                 "to divide the 16 replicas");
+}
+
 TEST_CASE("ms-swift has its own defaults, and its GPUs in variables") {
   const std::string command =
       "NNODES=2 NPROC_PER_NODE=4 megatron sft --model org/model --dataset a b --max_length 2048 "
@@ -117,6 +137,11 @@ TEST_CASE("ms-swift has its own defaults, and its GPUs in variables") {
   const Job full = job_of_file("sft.sh", command + "--packing true");
   CHECK(sizes_of(full) == "ms-swift bf16 optimizer: 8 GPUs, tp 1 cp 1 pp 2 vp 1, 16 x 2048 in 4 of 2048");
   CHECK((full.tuning.lora_rank == 0 && full.not_modelled.empty() && full.recompute.names() == "core_attn"));
+  const Job muon =
+      job_of_file("sft.sh", command + "--optimizer muon --freeze_llm true --attention_backend flash_3");
+  CHECK((!muon.shards_optimizer() && !muon.tuning.frozen_language && muon.fused_attention));
+  const Job pairs = job_of_file("dpo.sh", command + "--rlhf_type dpo");
+  CHECK((pairs.batch.micro == 2 && pairs.batch.global == 32));
   const Tuning lora =
       job_of_file("sft.sh", command + "--tuner_type lora --target_modules q_proj v_proj").tuning;
   CHECK((lora.lora_rank == 16 && lora.adapts_mixer && !lora.adapts_mlp));
@@ -202,6 +227,13 @@ TEST_CASE("what torchtitan would refuse is said in its own keys") {
                  "torchtitan needs the stages");
   CHECK_CONTAINS(judged(titan(four + "pipeline_parallel_layers_per_stage = 3")),
                  "exactly 1 stage on each rank for 1F1B");
+  CHECK_CONTAINS(judged(titan("tensor_parallel_degree = 2", "seq_len = 4098")),
+                 "a multiple of 2 x tp x cp = 4");
+  CHECK_CONTAINS(judged(job_of_file("moe.toml",
+                                    "[model]\nname = 'deepseek_v3'\n[parallelism]\ntensor_parallel_degree = "
+                                    "4\nexpert_parallel_degree = 2",
+                                    "--world-size 8")),
+                 "ep to be a multiple of 4");
   CHECK_CONTAINS(judged(titan("data_parallel_shard_degree = 4")), "to multiply to dp = 16");
   CHECK_CONTAINS(refusal([&] { titan(four + "pipeline_parallel_schedule = 'Interleaved1F1'"); }),
                  "did you mean Interleaved1F1B?");
