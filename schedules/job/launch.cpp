@@ -133,10 +133,7 @@ class LaunchReader {
     Config config;
     const bool is_verls_own = matches_any("*ppo*trainer* *sft_trainer*", name) || name.empty();
     if (!is_verls_own) {
-      Token file = option("--config-path").value_or(Token{"."});
-      file.text =
-          (std::filesystem::path(file.text) / (name.ends_with(".yaml") ? name : name + ".yaml")).string();
-      config = settings_in(file);
+      config = settings_in(hydra_file(name));
     }
     apply_words(module + 1, config);
     config::interpolate(config, call_.exported);
@@ -209,6 +206,17 @@ class LaunchReader {
       value->text.erase(0, value->text.find('=') + 1);
     }
     return value;
+  }
+
+  /// Hydra's folder of settings is relative to the program, which in a recipe lies beside the script.
+  Token hydra_file(const std::string& name) const {
+    namespace fs = std::filesystem;
+    const std::string file = name.ends_with(".yaml") ? name : name + ".yaml";
+    Token path = option("--config-path").value_or(Token{"config", "", call_.file, call_.line});
+    const fs::path beside = fs::path(call_.file).parent_path() / fs::path(path.text).filename() / file;
+    path.text = (fs::path(path.text) / file).string();
+    if (!files_.size_of(path.text) && files_.size_of(beside)) path.text = beside.string();
+    return path;
   }
 
   /// A relative path is tried from the working folder, and then from each folder that holds the script.

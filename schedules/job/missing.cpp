@@ -106,9 +106,12 @@ class Gaps {
 
   void add_flag(std::string_view name) {
     if (is_set(name)) return;
-    errors_.emplace_back(
-        fmt::format("the job lacks {0}; end the command with `-- {0} N`", megatron::flag_of(name)));
-    additions_.flags.push_back(megatron::flag_of(name) + " N");
+    const megatron::Trainer& trainer = *arguments_.trainer;
+    const bool has_key = std::ranges::count(trainer.keys, name, &megatron::Key::argument) > 0;
+    const std::string words = has_key ? trainer.spelled(name, "N") : megatron::flag_of(name) + " N";
+    errors_.emplace_back(fmt::format("the job lacks {}; end the command with `-- {}`",
+                                     words.substr(0, words.size() - 2), words));
+    additions_.flags.push_back(words);
     ++absent_;
   }
 

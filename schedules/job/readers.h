@@ -52,7 +52,9 @@ inline constexpr std::string_view no_job_message =
 inline constexpr std::string_view python_advice =
     "Give the settings that it makes: the log of a run, if that starts with Megatron's `arguments`, as under "
     "Megatron-LM, slime and miles; under Megatron Bridge, a checkpoint's run_config.yaml or the file that "
-    "`config.to_yaml(PATH)` writes; under torchtitan, the values that its print_config shows, as TOML";
+    "`config.to_yaml(PATH)` writes; under torchtitan, the sizes that its print_config shows, in a TOML file "
+    "like "
+    "pipevet's examples/jobs/torchtitan.toml";
 
 /// Reads a script, a file of settings, a log or a config.json, whichever the source is, with its model.
 JobFile read_job(const Source& source, Files& files, const ScriptInput& input = {});

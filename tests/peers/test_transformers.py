@@ -8,7 +8,8 @@ import torch
 
 transformers = pytest.importorskip("transformers")
 
-# Keys that are left out get transformers' defaults, on both sides. The vocabulary is small, so that it hides nothing.
+# Keys that are left out get transformers' defaults, on both sides.
+# The vocabulary is small, so that it hides nothing.
 SIZES = {
     "num_hidden_layers": 12,
     "hidden_size": 2048,
@@ -44,7 +45,12 @@ LANGUAGE_MODELS = [
     ("nemotron_h", {**MAMBA, "hybrid_override_pattern": "M-M*-M-M-M*-"}),
     (
         "nemotron_h",
-        {**MAMBA, **EXPERTS, "hybrid_override_pattern": "MEM*EMEMEM*E", "moe_shared_expert_intermediate_size": 999},
+        {
+            **MAMBA,
+            **EXPERTS,
+            "hybrid_override_pattern": "MEM*EMEMEM*E",
+            "moe_shared_expert_intermediate_size": 999,
+        },
     ),
 ]
 MULTIMODAL_MODELS = [

@@ -70,6 +70,13 @@ class Inheritance {
     const Config::Value& entry = *named.find(key);
     fs::path path = (fs::path(entry.file).parent_path() / name).lexically_normal();
     if (path.extension() != ".yaml" && path.extension() != ".yml") path += ".yaml";
+    // verl's recipes inherit its defaults from the installed package, and its adapter has those.
+    if (!files_.size_of(path) && named.has("hydra.searchpath") &&
+        matches_any("ppo_trainer ppo_megatron_trainer", name)) {
+      Config engine;
+      engine.set("model_engine", {name == "ppo_trainer" ? "dp" : "megatron", {}, entry.file, entry.line});
+      return engine;
+    }
     if (!files_.size_of(path)) {
       named.refuse(key, fmt::format("this file inherits from {}, which is not here", path.string()));
     }

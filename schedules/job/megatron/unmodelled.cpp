@@ -113,6 +113,10 @@ std::string unknown_architecture(const Arguments& arguments) {
       return fmt::format("the layers that --spec {} builds, unless it is given the model's config.json",
                          quote(spec));
     }
+    if (const std::string provider = value_in(arguments, "model_provider", "gpt");
+        !matches_any("gpt mamba hybrid", provider)) {
+      return "the model of --model-provider " + quote(provider);
+    }
     if (builds_hybrid && !has_pattern) return "a hybrid model whose layers no pattern lists";
     if (has_pattern && !builds_hybrid && arguments.trainer->uses_parser) {
       return "a hybrid pattern without Megatron's own --spec, since a fork may give its letters other "

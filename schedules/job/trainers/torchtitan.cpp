@@ -127,6 +127,33 @@ void take_flavor(const Config& config, JobFile& job) {
   job.arguments = std::move(all);
 }
 
+/// Until 2025, the degrees of parallelism were in other sections. A pipeline then had one microbatch for each
+/// rank, unless it was told a number.
+Config with_current_keys(const Config& written) {
+  Config config = written;
+  for (const auto& [key, value] : written.all()) {
+    if (matches_any("training.num_tokens_per_* training.max_context_length", key)) {
+      written.refuse(
+          key, fmt::format("`{}` is not read; give training.seq_len and training.local_batch_size", key));
+    }
+    if (matches_any("training.*_parallel* training.fsdp_* experimental.*_parallel*", key)) {
+      config.set("parallelism" + key.substr(key.find('.')), value);
+    }
+  }
+  if (written.is_on("float8.enable_float8_linear")) config.set("model.converters", {"float8"});
+  const auto batch = written.number("training.batch_size");
+  if (!batch) return config;
+  config.set("training.local_batch_size", *written.find("training.batch_size"));
+  if (written.has_section("parallelism")) return config;
+  const Id ranks = config.number("parallelism.pipeline_parallel_degree").value_or(1);
+  const Id microbatches =
+      std::max<Id>(config.number("parallelism.pipeline_parallel_microbatches").value_or(ranks), 1);
+  config.erase("parallelism.pipeline_parallel_microbatches");
+  config.set("parallelism.pipeline_parallel_microbatch_size",
+             {std::to_string(std::max<Id>(*batch / microbatches, 1))});
+  return config;
+}
+
 void take_precision(const Config& config, Translation& job) {
   if (config.text("training.mixed_precision_param") == "float32") job.force("--no-bf16");
   for (const std::string& converter : config.list("model.converters")) {
@@ -155,7 +182,8 @@ void doubt_own_pipeline(const Config& config, JobFile& job) {
 
 }  // namespace
 
-JobFile read_torchtitan(const Config& config) {
+JobFile read_torchtitan(const Config& written) {
+  const Config config = with_current_keys(written);
   Translation job(torchtitan, config);
   if (config.text("training.global_batch_size").value_or("-1").starts_with('-'))
     job.drop("training.global_batch_size");

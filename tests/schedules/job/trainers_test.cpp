@@ -216,6 +216,28 @@ TEST_CASE("torchtitan runs PyTorch's schedules on its own split of the layers") 
   }
 }
 
+TEST_CASE("torchtitan's older files have their degrees in other sections") {
+  const Job old = job_of_file(
+      "old.toml",
+      "[training]\nbatch_size = 8\ntensor_parallel_degree = 2\n[experimental]\npipeline_parallel_degree = 2\n"
+      "[float8]\nenable_float8_linear = true\n[model]\nflavor = '8B'\n",
+      "--world-size 8");
+  CHECK(sizes_of(old) == "torchtitan fp8 weights: 8 GPUs, tp 2 cp 1 pp 2 vp 1, 16 x 2048 in 2 of 8192");
+  CHECK_CONTAINS(refusal([] { titan("", "max_context_length = 64"); }), "give training.seq_len");
+}
+
+TEST_CASE("a recipe of verl has a file of its own, over verl's defaults") {
+  Files files(
+      Files::Contents{{"dapo/config/mine.yaml",
+                       "hydra: {searchpath: [pkg://verl]}\ndefaults: [ppo_megatron_trainer, _self_]\ndata: "
+                       "{max_prompt_length: 100}\n"}});
+  const std::string script =
+      "python -m recipe.dapo.main --config-name mine "
+      "actor_rollout_ref.actor.megatron.context_parallel_size=2";
+  const Arguments arguments = read_job({script, "dapo/run.sh"}, files).arguments;
+  CHECK((arguments.number("seq_length") == 612 && arguments.number("context_parallel_size") == 2));
+}
+
 TEST_CASE("what torchtitan would refuse is said in its own keys") {
   const std::string four = "pipeline_parallel_degree = 4\n";
   CHECK_CONTAINS(judged(titan(four, "local_batch_size = 2")),
