@@ -19,7 +19,7 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
     kinds.push_back(fmt::format("{} {:.1f}", kind, bytes / gib));
   }
   const Id rank = prediction.fullest() * job.mesh.width();
-  const bool surely = peak * (1 - worst_memory_error) > gpu.memory_gib;
+  const bool surely = peak / (1 + prediction.band.peak_gib) > gpu.memory_gib;
   Finding finding{.rule = Rule::out_of_memory,
                   .severity = surely ? Severity::error : Severity::warning,
                   .message = fmt::format(
@@ -40,7 +40,7 @@ void check_capacity(const Prediction& prediction, const Job& job, const Gpu& gpu
 
 /// What the job asks of its GPU that the GPU's figures cannot answer.
 void check_hardware(const Job& job, const Gpu& gpu, Findings& findings) {
-  if (job.precision.mxfp8 && gpu.compute_capability > 0 && gpu.compute_capability < 10) {
+  if (job.precision.is_mxfp8() && gpu.compute_capability > 0 && gpu.compute_capability < 10) {
     findings.add({.message = fmt::format("MXFP8 needs a Blackwell GPU, and {} is older", gpu.name),
                   .hint = "the fp8 recipes blockwise, tensorwise and delayed run on Hopper"});
   }
@@ -110,7 +110,7 @@ void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
       held.workspace += costs.optimizer_scratch(rank / program.width);
       return visit(span.start, held);
     }
-    const LayerCost::Node& price = costs.layer_cost_of(program, node, node.kind).nodes.at(node.kind);
+    const LayerCost::Node& price = costs.fullest_node(program, node);
     if (node.direction == Op::F) held.activations += price.saved;
     Memory busy = held;
     if (is_backward(node.direction)) busy.workspace += price.scratch;
@@ -126,9 +126,11 @@ Id Prediction::fullest() const {
   return static_cast<Id>(std::ranges::max_element(peaks, {}, &Memory::total) - peaks.begin());
 }
 
-Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& costs) {
+Prediction predict(const Analysis& analysis, const JobCosts& costs, const Gpu& gpu) {
+  const Job& job = costs.model_cost().job();
   const double seconds = analysis.timeline.makespan / 1e3 * job.batch.rounds;
-  const double flops = kinds::flops_per_token(job.shape, job.batch.seq) * job.batch.seq * job.batch.global;
+  const Tokens tokens = job.step_tokens();
+  const double flops = kinds::flops_per_token(job.shape, tokens.usual_length()) * tokens.total;
   Prediction prediction{seconds, flops / seconds / job.gpus / 1e12, {}};
   for (const Id rank : analysis.program.pipeline_ranks()) {
     Memory& peak = prediction.peaks.emplace_back();
@@ -136,6 +138,7 @@ Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& cos
       if (memory.total() > peak.total()) peak = memory;
     });
   }
+  prediction.band = error_band_of(costs, gpu, std::ranges::min(prediction.peaks, {}, &Memory::total).total() / gib);
   return prediction;
 }
 
@@ -144,7 +147,7 @@ Forecast::Forecast(const BuiltProgram& schedule, const Job& job, const Gpu& gpu,
       report(costs ? verify(schedule, checks, *costs) : verify(schedule, checks)) {
   check_hardware(job, gpu, report.findings);
   if (!costs || !report.analysis || !report.analysis->timeline.complete) return;
-  prediction = predict(*report.analysis, job, *costs);
+  prediction = predict(*report.analysis, *costs, gpu);
   check_capacity(*prediction, job, gpu, report.findings);
 }
 

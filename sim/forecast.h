@@ -4,13 +4,10 @@
 #include <memory>
 #include <optional>
 
-#include "sim/cost/job_costs.h"
+#include "sim/error_band.h"
 #include "sim/verify/verify.h"
 
 namespace pipevet {
-
-/// The relative error allowed for in a predicted memory peak; see docs/accuracy.md.
-inline constexpr double worst_memory_error = 0.02;
 
 /// Calls `visit(time, memory)` whenever what the rank holds changes. PyTorch allocates as the host issues
 /// work, so the peak follows from the order of the steps alone.
@@ -22,6 +19,7 @@ struct Prediction {
   double step_s = 0;          ///< The step's time, in seconds.
   double tflops = 0;          ///< TFLOP/s of each GPU, counted as Megatron's log does.
   std::vector<Memory> peaks;  ///< A GPU's memory at its peak, for each pipeline rank.
+  ErrorBand band{};
 
   /// The pipeline rank with the highest peak.
   Id fullest() const;
@@ -29,7 +27,7 @@ struct Prediction {
 };
 
 /// The job's time and memory, from a simulation of it that ran to its end.
-Prediction predict(const Analysis& analysis, const Job& job, const JobCosts& costs);
+Prediction predict(const Analysis& analysis, const JobCosts& costs, const Gpu& gpu);
 
 /// The finding that leaves the price of a job undecided, for a model that is not known.
 Finding unpriced(const Job& job);

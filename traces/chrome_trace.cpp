@@ -19,19 +19,19 @@ double microseconds(double time) { return nanoseconds(time) / 1e3; }
 
 class TraceWriter {
  public:
-  TraceWriter(const Analysis& analysis, Output& out)
-      : analysis_(analysis), program_(analysis.program), out_(out), critical_(analysis.graph.size()) {
+  TraceWriter(const Analysis& analysis, Output& out, const JobCosts* costs)
+      : analysis_(analysis), program_(analysis.program), out_(out), costs_(costs), critical_(analysis.graph.size()) {
     if (!analysis.timeline.complete) return;
     for (const Id node : critical_path(analysis)) critical_[node] = true;
   }
 
-  void write(const JobCosts* costs) {
+  void write() {
     out_.write(R"({"displayTimeUnit":"ms","traceEvents":[)");
     for (const Id rank : program_.written_ranks()) {
       name_tracks(rank);
       for (const Id step : program_.ranks[rank].steps) write_step(rank, step);
       write_memory(rank);
-      if (costs != nullptr) write_bytes(rank, *costs);
+      if (costs_ != nullptr) write_bytes(rank, *costs_);
     }
     for (const Id transfer : ids(count(analysis_.matching.transfers))) write_arrow(transfer);
     out_.write("\n]}\n");
@@ -112,14 +112,18 @@ class TraceWriter {
       const std::string_view category =
           op == Op::collective ? name(program_.collective_of(step).kind) : name(op);
       slice(rank, step, node.pass == none ? describe::step(analysis_, step) : to_string(node), category, span,
-            node_args(node));
+            node_args(step, node));
     }
   }
 
-  std::string node_args(const LayerNode& node) const {
+  std::string node_args(Id step, const LayerNode& node) const {
     if (node.pass == none) return {};
     std::string args = fmt::format(R"(,"pass":"{}")", describe::pass(program_.passes[node.pass]));
     if (node.layer != LayerNode::no_layer) args += fmt::format(R"(,"layer":{})", node.layer);
+    const bool is_priced = costs_ != nullptr && program_.steps[step].op == Op::collective;
+    if (const double bytes = is_priced ? costs_->bytes_of(program_, step) : 0; bytes > 0) {
+      args += fmt::format(R"(,"bytes":{:.0f})", bytes);
+    }
     return args;
   }
 
@@ -190,6 +194,7 @@ class TraceWriter {
   const Analysis& analysis_;
   const Program& program_;
   Output& out_;
+  const JobCosts* costs_;
   std::vector<bool> critical_;
   std::vector<MemoryEvent> events_;
   bool first_ = true;
@@ -198,7 +203,7 @@ class TraceWriter {
 }  // namespace
 
 void write_chrome_trace(const Analysis& analysis, Output& out, const JobCosts* costs) {
-  TraceWriter(analysis, out).write(costs);
+  TraceWriter(analysis, out, costs).write();
 }
 
 }  // namespace pipevet

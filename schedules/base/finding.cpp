@@ -38,12 +38,14 @@ std::string_view name(Rule rule) {
     case Rule::late_receive: return "late-receive";
     case Rule::late_send: return "late-send";
     case Rule::slow_pass: return "slow-pass";
+    case Rule::heavy_stage: return "heavy-stage";
+    case Rule::uneven_microbatches: return "uneven-microbatches";
   }
   return {};
 }
 
 std::optional<Rule> rule_named(std::string_view text) {
-  for (const Id number : ids(static_cast<Id>(Rule::slow_pass) + 1)) {
+  for (const Id number : ids(static_cast<Id>(Rule::uneven_microbatches) + 1)) {
     if (name(static_cast<Rule>(number)) == text) return static_cast<Rule>(number);
   }
   return std::nullopt;

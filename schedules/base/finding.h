@@ -49,6 +49,8 @@ enum class Rule : std::uint8_t {
   late_receive,
   late_send,
   slow_pass,
+  heavy_stage,
+  uneven_microbatches,
 };
 
 enum class Severity : std::uint8_t { error, warning };

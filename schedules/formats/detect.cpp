@@ -59,7 +59,12 @@ bool any_statement(std::string_view text, Predicate holds) {
   return false;
 }
 
-Match probe_trace(const Sample& sample) { return certain_if(sample.keys.contains("traceEvents")); }
+/// A trace may also be the bare list of its events.
+Match probe_trace(const Sample& sample) {
+  const std::string_view start = trim(sample.text.substr(0, 4096));
+  return certain_if(sample.keys.contains("traceEvents") ||
+                    (start.starts_with('[') && trim(start.substr(1)).starts_with('{') && holds_any(start, {R"("ph")"})));
+}
 
 Match probe_config(const Sample& sample) {
   const std::set<std::string>& keys = sample.keys;

@@ -25,7 +25,7 @@ class JsonText {
 
   JsonText(std::string text, std::string file);
 
-  /// Calls `read` with the top-level value, which must be an object.
+  /// Calls `read` with the top-level value, which must be an object or a list.
   template <class Read>
   void document(Read read) {
     try {

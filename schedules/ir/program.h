@@ -86,6 +86,14 @@ struct Collective {
   /// For an all-to-all, the elements that it sends to each member, by rising rank. Empty if not stated.
   std::vector<std::int64_t> sends{};
   std::vector<std::int64_t> expects{};  ///< The same for the elements that it expects from each member.
+
+  /// What a collective that pipevet has added to a pass or a stage belongs to. No file records it.
+  struct Owner {
+    LayerNode::Kind node = LayerNode::other;  ///< The node that it serves, if it is part of a pass.
+    Id stage = none;                          ///< The stage whose weights or gradients it carries whole.
+    bool experts = false;                     ///< Whether those are the routed experts'.
+  };
+  Owner owner{};
 };
 
 /// Work on the device that is not a whole pass.

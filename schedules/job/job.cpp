@@ -3,21 +3,23 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "schedules/base/limits.h"
 
 namespace pipevet {
 namespace {
 
-/// Tokens of the replica that gets the most sequences.
+/// Tokens of the replica that gets the most sequences. Trainers even out sequences of known lengths.
 double replica_tokens(const Job& job) {
+  if (!job.batch.lengths.empty()) return std::max<double>(job.step_tokens().total / job.mesh.dp, job.batch.seq);
   return std::ceil(1.0 * job.batch.global / job.mesh.dp) * job.batch.seq;
 }
 
 }  // namespace
 
 std::string_view Precision::name() const {
-  if (fp8) return mxfp8 ? "mxfp8" : "fp8";
+  if (fp8) return is_mxfp8() ? "mxfp8" : "fp8";
   if (value == 4) return "fp32";
   return fp16 ? "fp16" : "bf16";
 }
@@ -36,6 +38,12 @@ Id Job::microbatches() const {
   const double group = vp() > 1 ? schedule.microbatch_group.value_or(pp) : 1;
   const double groups = std::ceil(replica_tokens(*this) / microbatch_tokens() / group);
   return static_cast<Id>(std::min<double>(groups * group, limits::job_size.most));
+}
+
+Tokens Job::step_tokens() const {
+  if (!batch.lengths.empty()) return std::reduce(batch.lengths.begin(), batch.lengths.end());
+  const double total = 1.0 * batch.global * batch.seq;
+  return {total, total * batch.seq};
 }
 
 std::string Recompute::names() const {

@@ -12,6 +12,7 @@
 #include "schedules/base/finding.h"
 #include "schedules/base/releases.h"
 #include "schedules/ir/placement.h"
+#include "schedules/job/lengths.h"
 #include "schedules/job/shape.h"
 #include "schedules/layers/layout.h"
 #include "schedules/layers/mesh.h"
@@ -41,6 +42,9 @@ struct Batch {
   Id unit = 1;            ///< Sequences that each unit of the framework's own global batch stands for.
   Id rounds = 1;          ///< Times that the whole schedule runs before the optimizer's step.
   Id image_tokens = 256;  ///< Tokens of each sequence that a vision tower makes.
+  /// The real lengths of the step's sequences, in the order in which they are read. If it is empty, each
+  /// has `seq` tokens.
+  std::vector<Tokens> lengths{};
 };
 
 /// What the data-parallel replicas divide among themselves, in place of each holding all of it.
@@ -135,6 +139,27 @@ struct Recompute {
   bool operator==(const Recompute&) const = default;
 };
 
+/// The parts of a step whose launches are recorded once and then replayed, which spares the host.
+struct CudaGraphs {
+  /// A part of a layer that can be a graph by itself.
+  enum Module : std::uint8_t { attn, mlp, moe, moe_router, moe_preprocess, mamba };
+  static constexpr auto module_names =
+      std::to_array<std::string_view>({"attn", "mlp", "moe", "moe_router", "moe_preprocess", "mamba"});
+
+  std::set<Module> modules{};
+  bool whole_step = false;  ///< All forwards and backwards of a step are one graph.
+
+  bool has(Module module) const { return modules.contains(module); }
+};
+
+/// How fp8 values get their scales.
+enum class Fp8Recipe : std::uint8_t {
+  delayed,     ///< One for each tensor, from the steps before.
+  tensorwise,  ///< One for each tensor, from a pass over that tensor.
+  blockwise,   ///< One for each block of 128 values.
+  mxfp8,       ///< One for each block of 32 values, which needs Blackwell.
+};
+
 /// The number formats that a job trains in.
 struct Precision {
   double value = 2;          ///< Bytes of a weight or an activation.
@@ -143,10 +168,11 @@ struct Precision {
   double gradient_copy = 0;  ///< Bytes of the fp32 copy of a gradient that exists while the optimizer runs.
   bool fp8 = false;          ///< The layers' matrix products run in fp8.
   bool fp8_weights = false;  ///< The layers' weights are kept in fp8 alone, with no wider copy.
-  bool mxfp8 = false;        ///< The fp8 products scale blocks of 32 values, which needs Blackwell.
+  Fp8Recipe recipe = Fp8Recipe::delayed;
   bool fp16 = false;         ///< Values of two bytes are fp16, and not bf16.
   bool fp32_shards = false;  ///< FSDP keeps its shard of a weight in fp32, and casts it as it gathers.
 
+  bool is_mxfp8() const { return fp8 && recipe == Fp8Recipe::mxfp8; }
   /// Bytes of an input value as a linear layer saves it.
   double operand() const { return fp8 ? 1 : value; }
   /// The format of the layers' matrix products, such as `bf16` or `fp8`.
@@ -154,7 +180,18 @@ struct Precision {
 };
 
 /// How tokens travel to their experts.
-enum class Dispatcher : std::uint8_t { allgather, alltoall, deepep };
+enum class Dispatcher : std::uint8_t { allgather, alltoall, deepep, hybridep };
+
+/// How evenly the router spreads tokens over the expert-parallel ranks.
+struct Routing {
+  /// The tokens of the fullest rank as a multiple of the mean, if the job fixes that or its user knows it.
+  std::optional<double> load{};
+  /// If above 0, each rank's buffer has a fixed size of this multiple of the mean, so that the host need not
+  /// read the counts of tokens.
+  double rank_capacity = 0;
+  bool stashes = false;  ///< Only the used part of such a buffer is kept for the backward.
+};
+
 /// How context-parallel ranks share keys and values.
 enum class ContextExchange : std::uint8_t { ring, all_gather, all_to_all };
 /// The loss's kernel: `plain` and `fused` keep the logits in fp32, and `in_place` overwrites them.
@@ -182,8 +219,11 @@ struct Job {
   Overlap overlap{};
   Recompute recompute{};
   Precision precision{};
+  CudaGraphs graphs{};
 
   Dispatcher dispatcher = Dispatcher::allgather;
+  Id dispatcher_sms = 0;  ///< The multiprocessors that DeepEP or HybridEP may use.
+  Routing routing{};
   ContextExchange context = ContextExchange::ring;
   CrossEntropy cross_entropy = CrossEntropy::plain;
   double capacity = 0;  ///< If above 0, each expert's input is padded to this multiple of its fair share.
@@ -191,12 +231,18 @@ struct Job {
   bool fused_permute = false;   ///< One kernel sorts the tokens by expert.
   bool fused_router = false;    ///< The router's small kernels are fused.
   bool grouped_gemm = false;    ///< One launch multiplies for all the experts of a GPU.
+  bool fused_experts = false;   ///< The experts' activation and casts are part of their products' kernels.
+  bool fused_rope = true;       ///< One kernel applies the rotary positions.
+  bool fused_swiglu = true;     ///< One kernel is the whole of a gated activation.
+  bool fused_wgrad = true;      ///< A product adds its weight's gradient straight to the sum.
+  /// The output layer's weight gradients of so many microbatches wait for the end of the step.
+  Id deferred_wgrads = 0;
   bool attention_dropout = false;
   bool hidden_dropout = false;
 
   /// Why the framework would not start the job. The schedule's own refusals come from schedule_of.
   std::vector<Finding> refusals{};
-  /// What else the adapter noticed. Any of the rule `undecided` keeps the verdict from being ok.
+  /// What else the adapter noticed, which does not keep the job from being built and timed.
   std::vector<Finding> warnings{};
   /// The settings that may change time or memory and are left out of the prediction, as the user wrote them.
   std::vector<std::string> not_modelled{};
@@ -211,6 +257,14 @@ struct Job {
   Id microbatches() const;
   /// Tokens in a microbatch, over all its context ranks.
   double microbatch_tokens() const;
+  /// The tokens of one step, over all replicas.
+  Tokens step_tokens() const;
+  /// Whether Megatron's flex dispatcher carries the tokens, with either of its back ends.
+  bool has_flex_dispatcher() const {
+    return dispatcher == Dispatcher::deepep || dispatcher == Dispatcher::hybridep;
+  }
+  /// Whether the host must read the experts' counts of tokens from the GPU before it can launch them.
+  bool reads_token_counts() const { return capacity == 0 && routing.rank_capacity == 0; }
   /// Copies of a token that go to experts, with any padding.
   double routed_copies() const { return shape.experts.topk * (capacity > 0 ? capacity : 1); }
   /// The stage that is a pipeline rank's `chunk`-th.

@@ -129,15 +129,6 @@ Finding explain_to_user(const Job& job, const Refusal& refusal) {
   });
 }
 
-/// The job's schedule, with whole passes.
-Program passes_program(const Job& job, const Releases& releases) {
-  if (!job.schedule.family.empty())
-    return build_schedule(family_request_of(job, releases)).program.value_or(Program());
-  megatron::Settings settings = schedule_settings_of(job);
-  settings.waits_before_free = releases.waits_before_free();
-  return megatron::program_of(settings);
-}
-
 /// A job's user changes a setting, and not the order of its steps.
 std::string hang_hint_of(const Job& job) {
   if (!job.schedule.overlap_warmup_flush || job.framework.remedy_flags == nullptr) return {};
@@ -146,7 +137,7 @@ std::string hang_hint_of(const Job& job) {
 }
 
 Program job_program(const Job& job, const JobProgramOptions& options) {
-  const Program passes = passes_program(job, options.releases);
+  const Program passes = whole_pass_program_of(job, options.releases);
   Program program = expand_layers(passes, layers_model_of(job, passes, options.optimizer_step));
   program.releases = options.releases;
   if (options.unfolded && program.folded) program = unfold(program);
@@ -165,6 +156,15 @@ std::vector<Finding> refusals_of(const Job& job) {
     if (refusal.effect != Refusal::advisory) errors.push_back(explain_to_user(job, refusal));
   }
   return errors;
+}
+
+Program whole_pass_program_of(const Job& job, const Releases& releases) {
+  limits::check_pipeline(job.layout.size(), job.microbatches());
+  if (!job.schedule.family.empty())
+    return build_schedule(family_request_of(job, releases)).program.value_or(Program());
+  megatron::Settings settings = schedule_settings_of(job);
+  settings.waits_before_free = releases.waits_before_free();
+  return megatron::program_of(settings);
 }
 
 BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options) {

@@ -15,6 +15,9 @@ struct JobProgramOptions {
 /// An error for each reason why the framework would not run the job or its schedule.
 std::vector<Finding> refusals_of(const Job& job);
 
+/// The job's schedule with whole passes, on one GPU of each pipeline rank. The job must have no refusals.
+Program whole_pass_program_of(const Job& job, const Releases& releases = {});
+
 /// The job's program, with the job's refusals and warnings and those of its schedule as findings. Hints are
 /// in the framework's own flags. Throws InvalidInput for a program that would be past the limits.
 BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options = {});

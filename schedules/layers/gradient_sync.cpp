@@ -28,10 +28,11 @@ SharedGroups::SharedGroups(Program& to, const Program& from, const Model& model)
 
 void GradientSync::launch(Id source, Id stage, CollectiveKind kind, Id in, Pending& pending) {
   const bool has_experts = std::ranges::any_of(model_.stages[stage].layers, &Layer::has_experts);
-  for (const Id comm : {groups_.dp, has_experts ? groups_.edp : none}) {
-    if (comm == none) continue;
+  for (const bool experts : {false, true}) {
+    const Id comm = experts ? groups_.edp : groups_.dp;
+    if (comm == none || (experts && !has_experts)) continue;
     pending.results.push_back(out_.scratch());
-    pending.launches.push_back(out_.collective(comm, {kind, in, pending.results.back()}));
+    pending.launches.push_back(out_.collective(comm, {.kind = kind, .in = in, .out = pending.results.back(), .owner = {.stage = stage, .experts = experts}}));
   }
   out_.tag(source, {LayerNode::dp});
 }

@@ -216,7 +216,7 @@ void NodeWriter::exchange(Side& side, const LayerNode& node) {
 void NodeWriter::collective(Side& side, LayerNode node, Kind axis, Id comm, CollectiveKind kind) {
   if (comm == none) return;
   const Id result = out_.scratch();
-  out_.step(Op::wait, out_.collective(comm, {kind, side.value, result}));
+  out_.step(Op::wait, out_.collective(comm, {.kind = kind, .in = side.value, .out = result, .owner = {node.kind}}));
   side.value = result;
   node.kind = axis;
   out_.tag(step_, node);
@@ -225,7 +225,7 @@ void NodeWriter::collective(Side& side, LayerNode node, Kind axis, Id comm, Coll
 /// FSDP prefetches, so the step stands for the part of the traffic that no compute hides.
 void NodeWriter::exchange_shards(LayerNode node, CollectiveKind kind) {
   if (groups_.dp == none) return;
-  out_.step(Op::wait, out_.collective(groups_.dp, {kind}));
+  out_.step(Op::wait, out_.collective(groups_.dp, {.kind = kind, .owner = {node.kind}}));
   node.kind = Kind::dp;
   out_.tag(step_, node);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schedules/base/error.h"
+#include "schedules/base/limits.h"
 #include "schedules/base/text.h"
 
 namespace pipevet {
@@ -13,6 +14,7 @@ namespace {
 
 /// Keeps the sum of a whole program's costs far inside a double's range.
 constexpr double largest_cost = 1e15;
+constexpr double largest_factor = 1e6;
 
 }  // namespace
 
@@ -41,6 +43,7 @@ void CostEntries::read(std::string_view probed) {
   auto cost = parse_number<double>(sides.back());
   const bool sensible = cost && *cost >= 0 && *cost <= largest_cost;
   if (!sensible) refuse("a time is a number from 0 to 1e15");
+  if (key.front() == "mb") return read_microbatch(key.size() == 2 ? key.back() : "", *cost);
   if (!probed.empty() && sides.front().substr(0, key.front().size() + 1) == probed)
     cost = std::numeric_limits<double>::quiet_NaN();
 
@@ -52,6 +55,14 @@ void CostEntries::read(std::string_view probed) {
     refuse("this cost belongs to no stage");
   }
   all[{std::string(key.front()), key.size() == 1 ? none : stage(key.back())}] = *cost;
+}
+
+void CostEntries::read_microbatch(std::string_view number, double factor) {
+  const auto mb = parse_number<Id>(number);
+  if (!mb || *mb >= limits::job_size.most || factor > largest_factor) {
+    refuse("expected mb@K=FACTOR, as in mb@3=1.5, with K counted from 0 and a factor up to 1e6");
+  }
+  by_microbatch[*mb] = factor;
 }
 
 void CostEntries::read_node(std::string_view key, double cost) {

@@ -33,9 +33,11 @@ class CostEntries {
   std::map<LayerNode::Kind, Given> by_node;
   std::map<LayerNode::Kind, double>
       undirected;  ///< A node's cost in each direction that has none of its own.
+  std::map<Id, double> by_microbatch;  ///< The factors of `mb@K`.
 
  private:
   void read(std::string_view probed);
+  void read_microbatch(std::string_view number, double factor);
   void read_node(std::string_view key, double cost);
   Id stage(std::string_view text) const;
   [[noreturn]] void refuse(std::string_view cause) const;

@@ -64,6 +64,7 @@ CostTable::CostTable(std::string_view text, Id stages, std::string_view probed) 
     if (stage != none) by_stage_[stage] = resolve(given, stage);
   }
 
+  factors_ = std::move(entries.by_microbatch);
   has_collective_ = for_all.contains(Op::collective);
   has_nodes_ = std::ranges::any_of(entries.by_node,
                                    [](const auto& entry) { return entry.first != LayerNode::shapes; });
@@ -112,9 +113,14 @@ std::string CostTable::describe(const std::vector<const Program*>& programs) con
   }
   for (const std::string_view entry : split(text_, ',')) {
     const auto op = op_named(split(entry, '=').front());
-    if (!entry.empty() && !entry.starts_with("stages") && (!op || *op > Op::collective)) {
+    if (!entry.empty() && !entry.starts_with("stages") && !entry.starts_with("mb@") && (!op || *op > Op::collective)) {
       parts.emplace_back(entry);
     }
+  }
+  if (!factors_.empty()) {
+    const auto [least, most] = std::ranges::minmax(std::views::values(factors_));
+    parts.push_back(fmt::format("{} at {:g}{} times those", plural(factors_.size(), "microbatch"), least,
+                                most > least ? fmt::format(" to {:g}", most) : ""));
   }
   if (any(&Program::has_layers)) parts.emplace_back("and other nodes at their defaults");
   return fmt::to_string(fmt::join(parts, ", "));
@@ -122,7 +128,7 @@ std::string CostTable::describe(const std::vector<const Program*>& programs) con
 
 /// By default a stage of average length shares its pass's cost equally among its attention and MLP nodes,
 /// and an all-to-all takes as long as one of those does in a forward.
-double CostTable::node_price(const Program& program, LayerNode node) const {
+double CostTable::usual_node_price(const Program& program, LayerNode node) const {
   const Prices& given = by_node_.at(node.kind);
   const Prices& whole = node.pass == none ? general_ : by_stage_[program.passes[node.pass].stage];
   const double share = program.layers == 0 ? 0 : program.stages / (2.0 * program.layers);
@@ -147,6 +153,11 @@ double CostTable::node_price(const Program& program, LayerNode node) const {
   return or_else(node.direction == Op::F ? Op::F : Op::B, fallback);
 }
 
+double CostTable::node_price(const Program& program, LayerNode node) const {
+  const bool is_uneven = !factors_.empty() && node.pass != none;
+  return usual_node_price(program, node) * (is_uneven ? factor_of(program.passes[node.pass].mb) : 1);
+}
+
 double CostTable::step(const Program& program, Id step) const {
   const Op op = program.steps[step].op;
   const Id arg = program.steps[step].arg;
@@ -159,15 +170,17 @@ double CostTable::step(const Program& program, Id step) const {
   if (program.is_expanded(arg)) return 0;
   // In time order the next pass of this rank is far off, so its row would have left the cache.
   if (arg + 4 < program.passes.size()) __builtin_prefetch(&program.passes[arg + 4]);
-  if (op == Op::FB) {
-    const double fused = price(by_stage_[program.passes[program.forward_of(step)].stage], op);
-    if (fused != derived) return fused;
-  }
-  double sum = 0;
+  double usual = 0;
+  double own = 0;
   for (const Id pass : program.passes_of(step)) {
-    sum += price(by_stage_[program.passes[pass].stage], program.passes[pass].kind);
+    const double cost = price(by_stage_[program.passes[pass].stage], program.passes[pass].kind);
+    usual += cost;
+    own += cost * factor_of(program.passes[pass].mb);
   }
-  return sum;
+  if (op != Op::FB) return own;
+  const double fused = price(by_stage_[program.passes[program.forward_of(step)].stage], op);
+  if (fused == derived) return own;
+  return factors_.empty() || usual == 0 ? fused : fused * own / usual;
 }
 
 double CostTable::transfer(const Program& program, const Transfer& transfer) const {

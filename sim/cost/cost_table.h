@@ -13,7 +13,7 @@
 namespace pipevet {
 
 /// Fixed costs, as `--cost` gives them: `F=2,B=4,p2p=0.5`, with `F@0=3` or `B@last=6` for one stage,
-/// and `attn.F=4,dispatch=6` for the nodes of a layer.
+/// `attn.F=4,dispatch=6` for the nodes of a layer, and `mb@3=1.5` for a microbatch that takes longer.
 class CostTable final : public Costs {
  public:
   /// Throws InvalidInput for a text that it cannot read, a stage that is not among `stages`, or a B that is
@@ -26,6 +26,11 @@ class CostTable final : public Costs {
 
   /// Of a whole pass, or of a reduce_grad, unshard or reshard. That of FB is negative unless it is given.
   double of_stage(Op op, Id stage) const { return price(by_stage_[stage], op); }
+  /// How many times as long as usual the passes of a microbatch take.
+  double factor_of(Id mb) const {
+    const auto found = factors_.find(mb);
+    return found == factors_.end() ? 1 : found->second;
+  }
   double latency() const { return price(general_, Op::p2p); }
   bool differs_by_stage() const { return has_stages_; }
   /// For stages that hold this share of the layers. Messages and the nodes of a layer cost the same.
@@ -48,12 +53,14 @@ class CostTable final : public Costs {
   using Prices = std::array<double, static_cast<std::size_t>(Op::kernel) + 1>;
 
   static double price(const Prices& prices, Op op) { return prices.at(static_cast<std::size_t>(op)); }
+  double usual_node_price(const Program& program, LayerNode node) const;
   double node_price(const Program& program, LayerNode node) const;
 
   std::string text_;
   Prices general_{};
   std::vector<Prices> by_stage_;
   std::array<Prices, LayerNode::shapes + 1> by_node_{};
+  std::map<Id, double> factors_;
   bool has_collective_ = false;
   bool has_nodes_ = false;
   bool has_stages_ = false;

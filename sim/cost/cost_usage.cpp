@@ -105,6 +105,11 @@ std::vector<Finding> CostTable::unused(const std::vector<const Program*>& progra
   const std::set<CostKey> keys = unused_keys(programs);
   std::map<std::string, std::vector<std::string>> by_reason;
   for (const CostKey& key : keys) by_reason[why_unused(key, has_layers)].push_back(to_string(key));
+  const Id microbatches = std::ranges::max(programs, {}, &Program::microbatches)->microbatches;
+  for (auto beyond = factors_.lower_bound(microbatches); beyond != factors_.end(); ++beyond) {
+    by_reason[fmt::format("the last microbatch is {}", microbatches - 1)].push_back(
+        to_string(CostKey{"mb", beyond->first}));
+  }
 
   std::vector<Finding> warnings;
   for (auto& [reason, names] : by_reason) {

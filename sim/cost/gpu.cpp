@@ -7,6 +7,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "schedules/base/output.h"
 #include "schedules/base/text.h"
 #include "schedules/formats/files.h"
 #include "schedules/formats/settings_file.h"
@@ -46,8 +47,14 @@ constexpr auto figures = std::to_array<Figure>({
     {"latency_us", &Gpu::latency_us, 0, 1e6},
     {"overlap_cost", &Gpu::overlap_cost, 0, 1},
     {"speed_spread", &Gpu::speed_spread, 0, 1},
-    {"mean_error", &Gpu::mean_error, 0, 0.9},
-    {"worst_error", &Gpu::worst_error, 0, 0.9},
+    // This sets all three bands, unless the next keys do.
+    {"worst_error", &Gpu::gpu_bound_error, 0, 0.9, true},
+    {"worst_error", &Gpu::host_bound_error, 0, 0.9, true},
+    {"worst_error", &Gpu::network_bound_error, 0, 0.9, true},
+    {"gpu_bound_error", &Gpu::gpu_bound_error, 0, 0.9},
+    {"host_bound_error", &Gpu::host_bound_error, 0, 0.9},
+    {"network_bound_error", &Gpu::network_bound_error, 0, 0.9},
+    {"mean_error", &Gpu::mean_error, 0, 0.9, true},
 });
 
 std::optional<Source> built_in_gpu(std::string name) {
@@ -61,7 +68,9 @@ std::optional<Source> built_in_gpu(std::string name) {
 
 void check_keys(const SettingsFile& file) {
   std::vector<std::string> known{"version", "like", "name"};
-  for (const Figure& figure : figures) known.emplace_back(figure.key);
+  for (const Figure& figure : figures) {
+    if (known.back() != figure.key) known.emplace_back(figure.key);
+  }
   for (const std::string& key : file.keys()) {
     if (std::ranges::find(known, key) != known.end()) continue;
     file.refuse(key, fmt::format("a GPU has no {}{}", quote(key), choose_from(key, known)));
@@ -82,7 +91,8 @@ Gpu read_gpu(const Source& source) {
   Gpu gpu = like ? read_gpu(*like) : Gpu();
   gpu.name = file.has("name") ? file.text("name") : std::filesystem::path(source.file).stem().string();
   for (const auto& [key, field, least, most, is_optional] : figures) {
-    if (!file.has(key) && (like || is_optional)) continue;
+    const bool is_covered = std::string_view(key).ends_with("bound_error") && file.has("worst_error");
+    if (!file.has(key) && (like || is_optional || is_covered)) continue;
     if (!file.has(key)) {
       throw InvalidInput(fmt::format(R"(`{}` is missing; give it, or borrow it with "like": "H100")", key),
                          source.file);
@@ -94,6 +104,18 @@ Gpu read_gpu(const Source& source) {
   }
   return gpu;
 }
+
+std::string gpu_file(const Gpu& gpu) {
+  std::string text = fmt::format("{{\n  \"version\": 1,\n  \"name\": {}", json_string(gpu.name));
+  for (const Figure& figure : figures) {
+    const bool says_nothing = figure.is_optional && gpu.*figure.field == 0;
+    if (says_nothing || std::string_view(figure.key) == "worst_error") continue;
+    text += fmt::format(",\n  \"{}\": {}", figure.key, gpu.*figure.field);
+  }
+  return text + "\n}\n";
+}
+
+std::string_view key_of(double Gpu::* figure) { return std::ranges::find(figures, figure, &Figure::field)->key; }
 
 std::vector<std::string> gpu_names() {
   std::vector<std::string> names;

@@ -35,8 +35,11 @@ struct Gpu {
   double overlap_cost = 0;  ///< The fraction of overlapped traffic's time that the compute beside it loses.
   double speed_spread = 0;  ///< The standard deviation of speed among a cluster's GPUs, as a fraction.
 
-  double mean_error = 0;   ///< The mean relative error of step times in the scorecard; see docs/accuracy.md.
-  double worst_error = 0;  ///< The worst relative error of step times in the scorecard.
+  // The relative error of a step's time, by what bounds the job; see docs/accuracy.md.
+  double gpu_bound_error = 0;
+  double host_bound_error = 0;
+  double network_bound_error = 0;
+  double mean_error = 0;  ///< If above 0, `plan` calls a tie within this fraction, and not within the band.
 
   /// The most GiB that PyTorch can safely hand out: CUDA and NCCL keep some, and the allocator wastes some.
   double usable_gib() const { return (memory_gib - 3) / 1.05; }
@@ -47,6 +50,10 @@ std::vector<std::string> gpu_names();
 
 /// Reads a GPU's JSON file. Throws InvalidInput.
 Gpu read_gpu(const Source& source);
+/// The text of a file that read_gpu reads as this GPU.
+std::string gpu_file(const Gpu& gpu);
+/// The key that a GPU's file has for a figure.
+std::string_view key_of(double Gpu::* figure);
 /// A built-in GPU, or one from a file that is read through `files`. Throws InvalidInput.
 Gpu load_gpu(const std::string& name_or_path, Files& files);
 

@@ -3,15 +3,35 @@
 namespace pipevet {
 
 JobCosts::JobCosts(const Job& job, const Gpu& gpu)
-    : model_cost_(job, gpu), stages_(job.shape.stages(job.layout)) {}
+    : model_cost_(job, gpu), stages_(job.shape.stages(job.layout)) {
+  if (job.batch.lengths.empty()) return;
+  const auto [slowest, fullest] = deal_microbatches(job);
+  Job even = job;
+  even.batch.lengths.clear();
+  for (const Tokens& tokens : slowest) slowest_.emplace_back(with_microbatch(even, tokens), gpu);
+  for (const Tokens& tokens : fullest) fullest_.emplace_back(with_microbatch(even, tokens), gpu);
+}
 
-const LayerCost& JobCosts::layer_cost_of(const Program& program, const LayerNode& node,
-                                         LayerNode::Kind end) const {
-  if (node.layer == LayerNode::no_layer) {
-    return end == LayerNode::loss ? model_cost_.loss() : model_cost_.embedding();
-  }
-  const Stage& stage = stages_[program.passes[node.pass].stage];
-  return model_cost_.layer(stage, node.layer - stage.layers.front().index);
+/// For a node outside the layers, `owner` says whether it is of the loss or of the embedding.
+const LayerCost& JobCosts::layer_cost_of(const Microbatches& microbatches, const Program& program,
+                                         const LayerNode& node, LayerNode::Kind owner) const {
+  const Pass& pass = program.passes[node.pass];
+  const ModelCost& model = microbatches.empty() ? model_cost_ : microbatches[pass.mb].cost;
+  if (node.layer == LayerNode::no_layer) return owner == LayerNode::loss ? model.loss() : model.embedding();
+  const Stage& stage = stages_[pass.stage];
+  return model.layer(stage, node.layer - stage.layers.front().index);
+}
+
+const LayerCost::Node& JobCosts::fullest_node(const Program& program, const LayerNode& node) const {
+  return layer_cost_of(fullest_, program, node, node.kind).nodes.at(node.kind);
+}
+
+double JobCosts::bytes_of(const Program& program, Id collective) const {
+  const LayerNode node = program.node_of(collective);
+  if (node.pass == none) return 0;
+  return layer_cost_of(slowest_, program, node, program.collective_of(collective).owner.node)
+      .nodes.at(node.kind)
+      .bytes;
 }
 
 double JobCosts::step(const Program& program, Id step) const {
@@ -31,7 +51,7 @@ double JobCosts::step(const Program& program, Id step) const {
   if (node.pass == none) return 0;
   const bool enters = two_streams && (node.kind == LayerNode::entry || node.kind == LayerNode::embedding);
   const bool paired = two_streams && program.extents[node.pass].partner != none;
-  return layer_cost_of(program, node, node.kind).ms(node, paired) + (enters ? model_cost_.pass_ms() : 0);
+  return layer_cost_of(slowest_, program, node, node.kind).ms(node, paired) + (enters ? model_cost_.pass_ms() : 0);
 }
 
 double JobCosts::transfer(const Program& program, const Transfer& transfer) const {
@@ -40,31 +60,21 @@ double JobCosts::transfer(const Program& program, const Transfer& transfer) cons
                                 program.messages[transfer.send].peer / program.width);
 }
 
-/// A stage's launches follow its reduce_grad or unshard: that of the dense weights, then the experts'.
-double JobCosts::sync_ms(const Program& program, Id launch) const {
-  const bool second = program.steps[launch - 1].op == Op::collective;
-  const Step& cause = program.steps[launch - (second ? 2 : 1)];
-  const ModelCost::Sync sync = model_cost_.sync(stages_, cause.arg, cause.op == Op::reduce_grad);
-  const Mesh& mesh = model_cost_.job().mesh;
-  return second || mesh.cp * mesh.dp == 1 ? sync.all : sync.dense;
-}
-
 double JobCosts::collective(const Program& program, const Meeting& meeting) const {
-  const Id step = meeting.steps.front();
-  const LayerNode node = program.node_of(step);
+  const LayerNode node = program.node_of(meeting.steps.front());
+  const Collective& call = program.collective_of(meeting.steps.front());
+  if (node.pass != none) return layer_cost_of(slowest_, program, node, call.owner.node).ms(node, false);
+  if (call.owner.stage != none) {
+    const ModelCost::Sync sync =
+        model_cost_.sync(stages_, call.owner.stage, call.kind != CollectiveKind::all_gather);
+    return call.owner.experts ? sync.all : sync.dense;
+  }
   const Job& job = model_cost_.job();
-  if (node.kind == LayerNode::dp && node.pass == none) return sync_ms(program, step);
   if (node.kind == LayerNode::embd) {
     return 2 * model_cost_.links().gather({2, job.mesh.width() * (job.pp - 1)},
                                           model_cost_.table().trained.dense * job.precision.gradient);
   }
-  if (node.pass == none) return model_cost_.links().send(false, 0);  // A few numbers.
-  if (node.layer != LayerNode::no_layer) return layer_cost_of(program, node, node.kind).ms(node, false);
-  // A gather comes before the kernel of its embedding or loss, and anything else after it.
-  const bool gathers = program.collective_of(step).kind == CollectiveKind::all_gather;
-  Id kernel = step;
-  while (program.steps[kernel].op != Op::kernel) gathers ? ++kernel : --kernel;
-  return layer_cost_of(program, node, program.node_of(kernel).kind).ms(node, false);
+  return model_cost_.links().send(false, 0);  // A few numbers.
 }
 
 }  // namespace pipevet

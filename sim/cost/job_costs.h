@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "sim/cost/costs.h"
 #include "sim/cost/model_cost.h"
 
@@ -15,9 +17,13 @@ class JobCosts final : public Costs {
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
 
-  /// The cost of the layer that a pass's node belongs to. For a node outside the layers, `end` says whether
-  /// that is the loss or the embedding.
-  const LayerCost& layer_cost_of(const Program& program, const LayerNode& node, LayerNode::Kind end) const;
+  /// The cost of the node that a step of a pass runs, on the replica that needs the most memory.
+  const LayerCost::Node& fullest_node(const Program& program, const LayerNode& node) const;
+  /// Bytes of the tensor that a collective within a pass carries, or 0 if that is not known.
+  double bytes_of(const Program& program, Id collective) const;
+  /// The costs of the job's model, for a microbatch of full length.
+  const ModelCost& model_cost() const { return model_cost_; }
+  std::span<const Stage> stages() const { return stages_; }
   /// Bytes that the optimizer's step needs while it runs, on each GPU of a pipeline rank.
   double optimizer_scratch(Id rank) const {
     return model_cost_.optimizer_scratch(model_cost_.weights_of_rank(stages_, rank));
@@ -32,10 +38,23 @@ class JobCosts final : public Costs {
   Memory unsharded(Id stage) const { return model_cost_.unsharded(stages_, stage); }
 
  private:
-  double sync_ms(const Program& program, Id launch) const;
+  /// The costs of the model for one of a job's unequal microbatches.
+  struct Microbatch {
+    Microbatch(Job alike, const Gpu& gpu) : job(std::move(alike)), cost(job, gpu) {}
+
+    Job job;
+    ModelCost cost;
+  };
+  using Microbatches = std::deque<Microbatch>;
+
+  const LayerCost& layer_cost_of(const Microbatches& microbatches, const Program& program,
+                                 const LayerNode& node, LayerNode::Kind owner) const;
 
   ModelCost model_cost_;
   std::vector<Stage> stages_;
+  // Both are empty if all microbatches are alike.
+  Microbatches slowest_;
+  Microbatches fullest_;
 };
 
 }  // namespace pipevet

@@ -33,9 +33,10 @@ double Links::neighbours(Group group) const {
   return std::clamp<Id>(node_gpus_ / group.stride, 1, group.size);
 }
 
-/// A ring takes a step for each neighbour, and a tree one for each doubling of the nodes.
+/// A ring takes a step for each neighbour, and a tree one for each doubling of the nodes. Among more than
+/// eight neighbours, NVLink's switch reaches all at once.
 double Links::latency(Group group) const {
-  return latency_ * (1 + ((neighbours(group) - 1) / 2) + std::log2(nodes(group)));
+  return latency_ * (1 + ((std::min(neighbours(group), 8.0) - 1) / 2) + std::log2(nodes(group)));
 }
 
 /// A ring enters and leaves a node once, and a group runs one through the NIC of each of its GPUs there.
@@ -47,11 +48,12 @@ double Links::gather(Group group, double bytes) const {
 
 double Links::all_to_all(Group group, double bytes) const {
   const double each = bytes / group.size;
-  return routed(group, each * (group.size - neighbours(group)), each * (neighbours(group) - 1));
+  return routed(group, each * (group.size - neighbours(group)), each * (neighbours(group) - 1), near_ / 1e6);
 }
 
-double Links::routed(Group group, double far_bytes, double near_bytes) const {
-  return group.size == 1 ? 0 : latency(group) + std::max(far_bytes / far_, near_bytes / near_);
+double Links::routed(Group group, double far_bytes, double near_bytes, double most_gb_s) const {
+  if (group.size == 1) return 0;
+  return latency(group) + std::max(far_bytes / far_, near_bytes / std::min(near_, most_gb_s * 1e6));
 }
 
 double Links::send(bool across_nodes, double bytes) const {

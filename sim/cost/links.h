@@ -22,7 +22,8 @@ class Links {
   /// Milliseconds for each rank to spread `bytes` evenly over the group.
   double all_to_all(Group group, double bytes) const;
   /// Milliseconds for each rank to send `far_bytes` to other nodes, while `near_bytes` pass within its own.
-  double routed(Group group, double far_bytes, double near_bytes) const;
+  /// Its kernel moves at most `most_gb_s`.
+  double routed(Group group, double far_bytes, double near_bytes, double most_gb_s) const;
   /// Milliseconds to send one message, over the network or else over NVLink.
   double send(bool across_nodes, double bytes) const;
   /// Milliseconds to copy so many bytes between a GPU and its host.

@@ -9,8 +9,9 @@
 namespace pipevet {
 namespace {
 
-/// cuBLAS's and Transformer Engine's.
-constexpr double library_workspace = 64U << 20U;
+/// The workspaces of cuBLAS and Transformer Engine. Grouped products run on four streams, with one each.
+constexpr double library_workspace = 100U << 20U;
+constexpr double grouped_workspace = 128U << 20U;
 /// Weights that Adam updates in a millisecond on one GPU's share of the host. It is not fitted.
 constexpr double host_adam_rate = 1e6;
 
@@ -31,7 +32,7 @@ Saving saving_of(const Job& job, const Layer& layer, std::size_t place) {
 }  // namespace
 
 ModelCost::ModelCost(const Job& job, const Gpu& gpu)
-    : job_(job), gpu_(gpu), links_(gpu, job), replicas_(job, links_), kernels_(gpu, job.precision) {
+    : job_(job), gpu_(gpu), links_(gpu, job), replicas_(job, links_), kernels_(gpu, job) {
   if (job.shape.vocab == 0) {
     throw InvalidInput(
         "only the job's tokenizer knows its vocabulary; end the command with `-- --vocab-size N`");
@@ -118,15 +119,24 @@ double ModelCost::weight_bytes(const Weights& weights) const {
   return ((bytes.fp8_weights ? all - narrow : all) * bytes.value) + (2 * narrow);
 }
 
-/// Transformer Engine caches one gradient for each shape of weight, to hand to autograd in place of the real
-/// one.
+/// A deferred weight gradient keeps the output layer's input and the gradient of its logits.
+double ModelCost::deferred_bytes() const {
+  const double width = job_.shape.hidden + (job_.padded_vocab() / job_.mesh.tp);
+  return std::min(job_.deferred_wgrads, job_.microbatches()) * job_.microbatch_tokens() / job_.mesh.cp * width *
+         job_.precision.value;
+}
+
+/// Where a product adds its weight's gradient straight to the sum, one tensor for each shape of weight is
+/// cached, to hand to autograd in its place.
 double ModelCost::cached_gradients(std::span<const Stage> stages, Id rank) const {
+  if (!job_.fused_wgrad) return 0;
   std::uint64_t shapes = 0;
+  double values = 0;
   for (const Id chunk : ids(count(stages) / job_.pp)) {
     const Stage& stage = stages[job_.stage_of(rank, chunk)];
     for (const Id place : ids(count(stage.layers))) shapes |= priced(stage, place).shapes;
+    if (stage.loss) values += loss_.weights.trained.total();
   }
-  double values = 0;
   for (const Id row : ids(count(shapes_))) {
     if (((shapes >> row) & 1U) != 0) values += shapes_[row].first * shapes_[row].second;
   }
@@ -161,6 +171,8 @@ Memory ModelCost::resident(std::span<const Stage> stages, Id rank) const {
                 .gradients = weights.trained.total() * bytes.gradient,
                 .optimizer = optimized(weights) * bytes.optimizer * (1 - job_.offload.optimizer),
                 .workspace = library_workspace + cached_gradients(stages, rank) + messages};
+  if (job_.grouped_gemm) memory.workspace += grouped_workspace;
+  if (job_.deferred_wgrads > 0 && rank + 1 == job_.pp) memory.activations = deferred_bytes();
   if (job_.sharding < Sharding::gradients) return memory;
 
   const double on_gpu = job_.offload.shards ? 0 : 1;

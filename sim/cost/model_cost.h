@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "schedules/layers/model.h"
-#include "sim/cost/layer_cost.h"
+#include "sim/cost/layer_pricer.h"
 
 namespace pipevet {
 
@@ -92,6 +92,7 @@ class ModelCost {
   const PricedLayer& priced(const Stage& stage, std::size_t place) const;
   double optimized(const Weights& weights) const;
   double weight_bytes(const Weights& weights) const;
+  double deferred_bytes() const;
   double cached_gradients(std::span<const Stage> stages, Id rank) const;
   void add_fsdp_buffers(std::span<const Stage> stages, Id rank, Memory& memory) const;
 
@@ -99,7 +100,7 @@ class ModelCost {
   const Gpu& gpu_;
   Links links_;
   Replicas replicas_;
-  Kernels kernels_;
+  KernelTimes kernels_;
   double pass_ms_ = 0;
   LayerCost embedding_;
   LayerCost loss_;

@@ -103,7 +103,7 @@ class Planner {
     if (!analysis.timeline.complete) {
       timed.reason = Reason::fault;
       timed.cause = "it hangs";
-    } else if (const Prediction prediction = predict(analysis, job, costs);
+    } else if (const Prediction prediction = predict(analysis, costs, gpu_);
                prediction.peak_gib() > gpu_.usable_gib()) {
       timed.reason = Reason::memory;
     } else {
@@ -206,7 +206,9 @@ void place(Result& result, const Gpu& gpu, Id most) {
   for (; plans.size() > most; plans.pop_back()) ++result.rejections[Reason::slower];
   Id leader = 0;
   for (const Id i : ids(count(plans))) {
-    if (plans[i].prediction.step_s > plans[leader].prediction.step_s * (1 + gpu.mean_error)) leader = i;
+    const Prediction& ahead = plans[leader].prediction;
+    const double tie = gpu.mean_error > 0 ? gpu.mean_error : ahead.band.step_s;
+    if (plans[i].prediction.step_s > ahead.step_s * (1 + tie)) leader = i;
     plans[i].place = leader + 1;
   }
 }

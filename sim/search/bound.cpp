@@ -1,6 +1,7 @@
 #include "sim/search/bound.h"
 
 #include <algorithm>
+#include <numeric>
 #include <queue>
 
 #include "sim/engine/timeline.h"
@@ -136,12 +137,33 @@ class Bounds {
   std::vector<double> tails_;
 };
 
+/// The problem with every microbatch at this factor.
+PlacedProblem all_alike(PlacedProblem problem, double factor) {
+  for (Chain& chain : problem.chains) chain.cost *= factor;
+  std::ranges::fill(problem.factors, 1);
+  return problem;
+}
+
 }  // namespace
 
+/// Unequal microbatches, in whatever order, take no less than if all were the lightest, or than the heaviest
+/// alone. And a rank has all their work to do, once the first has reached it.
 double lower_bound(const PlacedProblem& problem) {
-  const Bounds bounds(problem);
+  const auto [least, most] = std::ranges::minmax(problem.factors);
+  const PlacedProblem lightest = all_alike(problem, least);
+  const Bounds bounds(lightest);
   double bound = 0;
   for (const Id rank : ids(problem.pp)) bound = std::max(bound, bounds.of_rank(rank));
+  if (least == most) return bound;
+
+  const PlacedProblem heaviest = all_alike(problem, most);
+  const std::vector<double> alone = heaviest.earliest_starts(1);
+  for (const Id chain : ids(count(alone))) bound = std::max(bound, alone[chain] + heaviest.cost(chain, 0));
+  const std::vector<double> first = lightest.earliest_starts(1);
+  const double all = std::reduce(problem.factors.begin(), problem.factors.end());
+  for (const Id rank : ids(problem.pp)) {
+    bound = std::max(bound, first[problem.chain(rank, 0, PlacedProblem::F)] + (all * problem.work_of(rank)));
+  }
   return bound;
 }
 

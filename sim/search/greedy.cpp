@@ -163,7 +163,7 @@ class Dispatcher {
   /// Runs the next pass of a chain as early as it can. The pace only steers the choices.
   void take(Id id) {
     Rank& rank = ranks_[problem_.chains[id].rank];
-    rank.clock = std::max(rank.clock, arrival(id)) + problem_.chains[id].cost;
+    rank.clock = std::max(rank.clock, arrival(id)) + problem_.cost(id, states_[id].done);
     const Id forward = id - PlacedProblem::kind_of(id);
     rank.reserved -= std::max<Id>(1, held(forward));
     ends_[problem_.pass(id, states_[id].done++)] = rank.clock;

@@ -19,7 +19,7 @@ void LocalSearch::simulate(Choose choose) {
     Rank& rank = ranks_[id];
     QueuedPass& pass = rank.row[rank.next++];
     const Chain& chain = problem_.chains[pass.chain];
-    rank.clock = std::max(rank.clock, arrival(pass.chain)) + chain.cost;
+    rank.clock = std::max(rank.clock, arrival(pass.chain)) + problem_.cost(pass.chain, done_[pass.chain]);
     rank.held += chain.memory;
     const Id k = done_[pass.chain]++;
     ends_[problem_.pass(pass.chain, k)] = rank.clock;
@@ -82,7 +82,7 @@ void LocalSearch::enqueue(Id rank) {
   Rank& own = ranks_[rank];
   const Id chain = own.next == own.row.size() ? none : own.row[own.next].chain;
   const double end =
-      chain == none ? never : std::max(own.clock, arrival(chain)) + problem_.chains[chain].cost;
+      chain == none ? never : std::max(own.clock, arrival(chain)) + problem_.cost(chain, done_[chain]);
   if (end != never || !own.blocked) events_.set(rank, end);
   own.blocked = end == never;
 }
@@ -120,10 +120,10 @@ bool LocalSearch::try_jump(Rank& rank, Id chain, double temperature, double ceil
   }
   double tail = distance + 1 < queue.size() ? queue[distance + 1].tail : 0;
   for (const Id i : std::views::reverse(ids(distance))) {
-    shortened_[i] = tail = problem_.chains[queue[i].chain].cost + std::max(tail, remote_tail(queue[i]));
+    shortened_[i] = tail = problem_.cost(queue[i].chain, queue[i].k) + std::max(tail, remote_tail(queue[i]));
   }
 
-  const double end = start + problem_.chains[chain].cost;
+  const double end = start + problem_.cost(chain, done_[chain]);
   const double first_start = std::max(rank.clock, arrival(queue[0].chain));
   const double before = std::max(first_start + queue[0].tail, start + queue[distance].tail);
   const double after = std::max(end + remote_tail(queue[distance]), std::max(end, first_start) + tail);

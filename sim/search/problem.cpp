@@ -23,7 +23,9 @@ PlacedProblem::PlacedProblem(const Problem& problem, Placement chosen)
       microbatches(problem.microbatches),
       limit(problem.limit),
       latency(problem.latency),
+      factors(problem.factors),
       flow(std::size_t{kinds} * pp * vp) {
+  factors.resize(microbatches, 1);
   const Id stages = pp * vp;
   for (const Id rank : ids(pp)) {
     for (const Id chunk : ids(vp)) {
@@ -50,6 +52,7 @@ PlacedProblem PlacedProblem::reversed() const {
     }
   }
   std::ranges::reverse(mirror.flow);
+  std::ranges::reverse(mirror.factors);
   return mirror;
 }
 
@@ -72,7 +75,7 @@ std::vector<double> PlacedProblem::earliest_starts(Id first) const {
       double& start = starts[pass(id, k)];
       const auto after = [&](Id producer, Id mb, double delay) {
         if (producer != none)
-          start = std::max(start, starts[pass(producer, mb)] + chains[producer].cost + delay);
+          start = std::max(start, starts[pass(producer, mb)] + cost(producer, mb) + delay);
       };
       after(chains[id].remote_producer, k, latency);
       for (const Id producer : chains[id].local_producers) after(producer, k, 0);

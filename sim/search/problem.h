@@ -29,13 +29,15 @@ struct Problem {
   Id limit = 1;                      ///< The most activations that a rank may hold at once.
   double latency = 0;                ///< The time of one transfer between ranks, in the unit of the costs.
   std::vector<StageCosts> stages{};  ///< The costs of each stage.
+  /// For each microbatch, in the order in which they enter, the factor on its passes. Empty if all are alike.
+  std::vector<double> factors{};
 };
 
-/// The passes of one kind on one stage, in the order of their microbatches. Microbatches are alike, so
-/// nothing is lost by that order, and the k-th pass of a chain needs only the k-th of other chains.
+/// The passes of one kind on one stage, in the order of their microbatches. Where microbatches are alike,
+/// nothing is lost by that order. The k-th pass of a chain needs only the k-th of other chains.
 struct Chain {
   Id rank = 0;
-  double cost = 0;  ///< The time of each of its passes.
+  double cost = 0;  ///< The time of one of its passes, for a usual microbatch.
   int memory = 0;   ///< What each of its passes adds to the activations that the rank holds: 1, 0 or -1.
   Id remote_producer = none;  ///< The chain on another rank whose results this one takes, or `none`.
   /// The chains on the same rank whose results this one takes, padded with `none`.
@@ -74,7 +76,9 @@ struct PlacedProblem {
   Id passes() const { return count(chains) * microbatches; }
   /// The index, among all passes, of a chain's k-th.
   Id pass(Id chain, Id k) const { return (k * count(chains)) + chain; }
-  /// The time that a rank spends on one microbatch.
+  /// The time of a chain's k-th pass.
+  double cost(Id chain, Id k) const { return chains[chain].cost * factors[k]; }
+  /// The time that a rank spends on a usual microbatch.
   double work_of(Id rank) const;
   /// The mean time of a pass.
   double mean_cost() const;
@@ -97,6 +101,7 @@ struct PlacedProblem {
   Id microbatches;
   Id limit;        ///< The most activations that a rank may hold at once.
   double latency;  ///< The time of one transfer between ranks, in the unit of the costs.
+  std::vector<double> factors;  ///< For each microbatch, the factor on its passes.
   std::vector<Chain> chains;
   std::vector<Id> flow;  ///< All chains in the order of the data, so that each comes after its producers.
 };

@@ -9,7 +9,7 @@
 #include "schedules/base/text.h"
 #include "sim/parallel.h"
 #include "sim/search/bound.h"
-#include "sim/search/population.h"
+#include "sim/search/feed.h"
 
 namespace pipevet::search {
 namespace {
@@ -57,6 +57,8 @@ Problem problem_of(const Request& sizes, const CostTable& costs, Id limit) {
     problem.stages.push_back(
         {costs.of_stage(Op::F, stage), costs.of_stage(Op::I, stage), costs.of_stage(Op::W, stage)});
   }
+  for (const Id mb : ids(sizes.microbatches)) problem.factors.push_back(costs.factor_of(mb));
+  if (std::ranges::count(problem.factors, 1.0) == std::ssize(problem.factors)) problem.factors.clear();
   return problem;
 }
 
@@ -96,6 +98,7 @@ std::optional<Finding> limit_refusal(const Problem& problem) {
 Result find_order(Problem problem, const Settings& settings) {
   problem.limit = std::min(problem.limit, problem.vp * problem.microbatches);
   const std::vector<PlacementCase> cases = placement_cases(problem, settings);
+  if (!problem.factors.empty()) return search_with_feed(cases, settings);
   const double bound = bound_of(cases);
 
   // Memory that would buy no time is left free, if a short search can do without it.

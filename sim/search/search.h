@@ -40,6 +40,8 @@ struct Result {
   /// The order's makespan by the search's own count, in which only passes and transfers take time.
   double makespan = 0;
   double bound = 0;  ///< A makespan that no order on the placements tried can beat.
+  /// For unequal microbatches, which of them is to be the order's first, its second, and so on.
+  std::vector<Id> feed{};
 };
 
 /// Throws InvalidInput if the request's sizes are past the limits.

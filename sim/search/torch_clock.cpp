@@ -71,7 +71,7 @@ bool TorchClock::take_turn(Rank& rank) {
   if (producer != none && done_[producer] <= k) return false;
 
   if (chain.remote_producer != none) rank.clock = std::max(rank.clock, arrivals_[problem_.pass(producer, k)]);
-  rank.clock += chain.cost;
+  rank.clock += problem_.cost(id, k);
   if (chain.remote_consumer != none) {
     arrivals_[problem_.pass(id, k)] = transfer(chain.rank, problem_.chains[chain.remote_consumer].rank,
                                                PlacedProblem::kind_of(id) == PlacedProblem::F);

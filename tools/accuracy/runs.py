@@ -1,102 +1,84 @@
-"""Turns a published run into a command for pipevet, and gives its prediction."""
+"""The published runs, and pipevet's prediction for each."""
 
 import json
 import math
 import os
+import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-ROOT = Path(__file__).resolve().parents[2]
+from sized import Json, flags_of
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 PIPEVET = os.environ.get("PIPEVET_BINARY", str(ROOT / "build/pipevet"))
-Json = dict[str, Any]
 
-PLAIN = "--swiglu --disable-bias-linear --normalization RMSNorm --position-embedding-type rope"
-TUNED = (
-    f"{PLAIN} --hidden-dropout 0 --attention-dropout 0 --cross-entropy-loss-fusion --moe-grouped-gemm "
-    "--moe-permute-fusion --cross-entropy-fusion-impl te"
-)
-OVERLAPPED = f"{TUNED} --moe-router-fusion --overlap-grad-reduce --overlap-param-gather"
-
-# What each source's own scripts set, beside what a row says.
-RECIPES = {
-    "selene": "--attention-backend unfused --max-position-embeddings 2048 --no-overlap-p2p-communication",
-    "simumax": TUNED,
-    "modelzoo": f"{OVERLAPPED} --fp8-recipe blockwise",
-    "bridge": f"{OVERLAPPED} --fp8-recipe tensorwise --grad-reduce-in-bf16",
-}
-
-# Flags that a key of a row, or of its model, gives a value to.
-VALUES = {
-    "layers": "--num-layers",
-    "hidden": "--hidden-size",
-    "ffn": "--ffn-hidden-size",
-    "heads": "--num-attention-heads",
-    "head_dim": "--kv-channels",
-    "vocab": "--vocab-size",
-    "experts": "--num-experts",
-    "topk": "--moe-router-topk",
-    "expert_ffn": "--moe-ffn-hidden-size",
-    "shared_expert_ffn": "--moe-shared-expert-intermediate-size",
-    "q_rank": "--q-lora-rank",
-    "kv_rank": "--kv-lora-rank",
-    "qk_dim": "--qk-head-dim",
-    "rope_dim": "--qk-pos-emb-head-dim",
-    "v_dim": "--v-head-dim",
-    "gpus": "--world-size",
-    "tp": "--tensor-model-parallel-size",
-    "pp": "--pipeline-model-parallel-size",
-    "vp": "--num-virtual-stages-per-pipeline-rank",
-    "cp": "--context-parallel-size",
-    "ep": "--expert-model-parallel-size",
-    "etp": "--expert-tensor-parallel-size",
-    "cp_comm": "--cp-comm-type",
-    "micro_batch": "--micro-batch-size",
-    "global_batch": "--global-batch-size",
-    "seq": "--seq-length",
-}
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def model_flags(run: Json) -> str:
-    flags = [f"{flag} {run[key]}" for key, flag in VALUES.items() if run.get(key) is not None]
-    if "mla" in run:
-        flags.append("--multi-latent-attention")
-    else:
-        flags.append(f"--group-query-attention --num-query-groups {run['kv_heads']}")
-    if "mla" in run or run["model"].startswith("qwen3"):
-        flags.append("--qk-layernorm")
-    if not run.get("tied_embeddings", True):
-        flags.append("--untie-embeddings-and-output-weights")
-    if dense := run.get("dense_layers"):
-        flags.append(f"--moe-layer-freq [0]*{dense}+[1]*{run['layers'] - dense}")
-    return " ".join([*flags, f"--swiglu {run['gated_mlp']}"])
+@dataclass(frozen=True)
+class Run:
+    """`row` is the run as its table has it. One whose stages were profiled has no `flags`."""
+
+    id: str
+    source: str
+    model: str
+    gpu: str
+    flags: str
+    row: Json = field(compare=False)
+    step_s: float | None = None
+    tflops: float | None = None
+    peak_allocated_gib: float | None = None
+    last_rank_peak_gib: float | None = None
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.step_s or self.tflops)
+
+    def time_error(self, prediction: Json) -> float:
+        """Positive if the prediction is too slow."""
+        if self.step_s:
+            return float(prediction["step_s"] / self.step_s - 1)
+        return float(self.tflops / prediction["tflops"] - 1)
+
+    def memory_error(self, prediction: Json) -> float | None:
+        for key in ("peak_allocated_gib", "last_rank_peak_gib"):
+            if measured := getattr(self, key):
+                return float(prediction[key] / measured - 1)
+        return None
 
 
-def training_flags(run: Json) -> str:
-    granularity, _, modules = run["recompute"].partition(":")
-    sequence_parallel = run.get("sequence_parallel", True) and run["tp"] > 1
-    # The model zoo overlaps tensor parallelism in bf16, and Bridge does for dense models.
-    overlaps_tp = {"modelzoo": run["precision"] == "bf16", "bridge": "experts" not in run}
-    choices = {
-        "--fp16": run["precision"] == "fp16",
-        "--bf16": run["precision"] != "fp16",
-        "--fp8-format hybrid --fp8-param-gather": run["precision"] == "fp8",
-        "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1": granularity
-        == "full",
-        f"--recompute-granularity selective --recompute-modules {modules.replace(',', ' ')}": modules,
-        "--sequence-parallel": sequence_parallel,
-        "--tp-comm-overlap": sequence_parallel and overlaps_tp.get(run["source"]),
-        "--use-distributed-optimizer": run.get("distributed_optimizer", True),
-        "--moe-token-dispatcher-type " + ("flex" if run.get("dispatcher") == "deepep" else "alltoall"): True,
-        "--moe-expert-capacity-factor 1 --moe-pad-expert-input-to-capacity": "padded"
-        in run.get("routing", ""),
-        "--overlap-moe-expert-parallel-comm --delay-wgrad-compute": run.get("ep_overlap"),
-        "--account-for-embedding-in-pipeline-split --account-for-loss-in-pipeline-split": run.get(
-            "embedding_and_loss_count_as_layers"
-        ),
-    }
-    return " ".join(flags for flags, chosen in choices.items() if chosen)
+def sized_run(row: Json, models: Json) -> Run:
+    flags = "" if "stage_ms" in row else flags_of(row, models)
+    measured = row.get("measured", {})
+    names = (row["id"], row["source"], row["model"], row["gpu"].split("-")[0])
+    figures = (row.get("step_s"), measured.get("tflops_per_gpu"), measured.get("peak_allocated_gib"))
+    return Run(*names, flags, row, *figures)
+
+
+def flagged_run(row: Json) -> Run:
+    names = (row["id"], row["source"], row["model"], row["gpu"])
+    flags = f"{row['flags']} --world-size {row['gpus']}"
+    return Run(*names, flags, row, row.get("step_s"), row.get("tflops"), None, row.get("last_rank_peak_gib"))
+
+
+def read_runs(path: Path) -> list[Run]:
+    """A table has `rows`, which give sizes, or `runs`, which give flags."""
+    table = json.loads(path.read_text())
+    if "runs" in table:
+        return [flagged_run(row) for row in table["runs"]]
+    return [sized_run(row, table["models"]) for row in table["rows"]]
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
 
 
 def ask(*words: str) -> Json:
@@ -108,7 +90,7 @@ def ask(*words: str) -> Json:
 
 
 def gpu_path(name: str) -> Path:
-    return ROOT / "sim/cost/gpus" / f"{name.split('-')[0]}.json"
+    return ROOT / "sim/cost/gpus" / f"{name}.json"
 
 
 def gpu_named(name: str) -> Json:
@@ -116,38 +98,39 @@ def gpu_named(name: str) -> Json:
     return gpu_named(gpu.pop("like")) | gpu if "like" in gpu else gpu
 
 
-def from_stage_costs(run: Json, gpu: Json) -> Json:
+def from_stage_costs(row: Json, gpu: Json) -> Json:
     """A run whose stages were profiled needs no kernel model: only the pace of its slowest GPU."""
-    pace = 1 + gpu["speed_spread"] * math.sqrt(2 * math.log(run["gpus"]))
-    forward, backward, weights = (run["stage_ms"][key] * pace / run["vp"] for key in "FBW")
-    p2p, pp = run["stage_ms"]["p2p"], run["pp"]
-    sizes = ["--pp", str(pp), "--vp", str(run["vp"]), "--microbatches", str(run["microbatches"])]
+    pace = 1 + gpu["speed_spread"] * math.sqrt(2 * math.log(row["gpus"]))
+    forward, backward, weights = (row["stage_ms"][key] * pace / row["vp"] for key in "FBW")
+    p2p, pp = row["stage_ms"]["p2p"], row["pp"]
+    sizes = ["--pp", str(pp), "--vp", str(row["vp"]), "--microbatches", str(row["microbatches"])]
     sizes += ["--cost", f"F={forward},I={backward},W={weights},p2p={p2p}"]
-    if run["schedule"] != "zb2p":
-        return {"step_s": ask("sim", "--schedule", run["schedule"], *sizes)["makespan"] / 1e3}
+    if row["schedule"] != "zb2p":
+        return {"step_s": ask("sim", "--schedule", row["schedule"], *sizes)["makespan"] / 1e3}
     # ZB-2p starts a step on its first ranks while the last still end the step before.
     makespan = ask("search", "--max-activations", str(2 * pp), "--effort", "0.1", *sizes)["makespan"]
     return {"step_s": (makespan - (pp - 1) * (forward + p2p)) / 1e3}
 
 
-def predict(row: Json, models: Json, gpu: Json) -> Json:
-    model = models[row["model"]]
-    run = model | model.get("mla", {}) | row
-    if "stage_ms" in run:
-        return from_stage_costs(run, gpu)
-    if run["source"] == "selene" and not run["sequence_parallel"]:
+def simulate(run: Run, gpu: Json, options: Sequence[str] = ()) -> Json:
+    if run.source == "selene" and not run.row["sequence_parallel"]:
         # The Megatron of 2022 cut each message among the tensor ranks. Today's sends it whole from each.
-        gpu = gpu | {"network_gb_s": gpu["network_gb_s"] * run["tp"]}
-    flags = f"{RECIPES.get(run['source'], OVERLAPPED)} {model_flags(run)} {training_flags(run)}"
+        gpu = gpu | {"network_gb_s": gpu["network_gb_s"] * run.row["tp"]}
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(gpu, file)
         file.flush()
-        answer = ask("sim", "--gpu", file.name, "--", *flags.split())
-    return {"step_s": answer["step_s"], "peak_allocated_gib": answer["peak_gib"], "tflops": answer["tflops"]}
+        return ask("sim", "--gpu", file.name, *options, "--", *shlex.split(run.flags))
 
 
-def time_error(row: Json, prediction: Json) -> float:
-    """Positive if the prediction is too slow."""
-    if row["step_s"]:
-        return float(prediction["step_s"] / row["step_s"] - 1)
-    return float(row["measured"]["tflops_per_gpu"] / prediction["tflops"] - 1)
+def predict(run: Run, gpu: Json | None = None) -> Json:
+    gpu = gpu or gpu_named(run.gpu)
+    if not run.flags:
+        return from_stage_costs(run.row, gpu)
+    answer = simulate(run, gpu)
+    return {
+        "step_s": answer["step_s"],
+        "tflops": answer["tflops"],
+        "peak_allocated_gib": answer["peak_gib"],
+        "last_rank_peak_gib": answer["ranks"][-1]["peak_gib"],
+        "error_band": answer["error_band"],
+    }

@@ -12,7 +12,7 @@ CompareResult compare(const CompareRequest& request, Files& files) {
     file.kind = kind_of(file.request, file.source);
   }
   if (std::ranges::count(given, InputKind::traces, &ComparedFile::kind) > 0) {
-    return compare_traces(request, given);
+    return compare_traces(request, std::move(given), files);
   }
   const bool has_jobs = request.shared.has_job_options() || !request.variants.empty() ||
                         std::ranges::any_of(given, is_job, &ComparedFile::kind);

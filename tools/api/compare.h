@@ -46,6 +46,8 @@ struct JobComparison {
   Runtime runtime{};
 
   Verdict verdict() const;
+  /// The settings in which a row differs from the first, and whose effect is not modelled.
+  std::vector<std::string> unmodelled_changes(const JobRow& row) const;
 };
 
 /// A measured step beside its simulation.
@@ -76,6 +78,6 @@ struct ComparedFile {
 ScheduleComparison compare_schedules(const CompareRequest& request, std::vector<ComparedFile> given,
                                      Files& files);
 JobComparison compare_jobs(const CompareRequest& request, std::vector<ComparedFile> given, Files& files);
-TraceComparison compare_traces(const CompareRequest& request, const std::vector<ComparedFile>& given);
+TraceComparison compare_traces(const CompareRequest& request, std::vector<ComparedFile> given, Files& files);
 
 }  // namespace pipevet::app

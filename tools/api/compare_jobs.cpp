@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
 #include <utility>
 
 #include "tools/api/compare.h"
@@ -26,6 +28,15 @@ Verdict JobComparison::verdict() const {
   Verdict all = Verdict::ok;
   for (const JobRow& row : rows) all = worse(all, row.findings.verdict());
   return all;
+}
+
+std::vector<std::string> JobComparison::unmodelled_changes(const JobRow& row) const {
+  const auto sorted = [](const JobRow& of) {
+    return std::set(of.loaded.job.not_modelled.begin(), of.loaded.job.not_modelled.end());
+  };
+  std::vector<std::string> changes;
+  std::ranges::set_symmetric_difference(sorted(rows.front()), sorted(row), std::back_inserter(changes));
+  return changes;
 }
 
 JobComparison compare_jobs(const CompareRequest& request, std::vector<ComparedFile> given, Files& files) {

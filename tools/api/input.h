@@ -4,7 +4,7 @@
 #include "schedules/formats/files.h"
 #include "schedules/job/job.h"
 #include "schedules/job/readers.h"
-#include "sim/cost/gpu.h"
+#include "sim/calibration.h"
 #include "sim/tensor/check.h"
 #include "tools/api/input_kind.h"
 
@@ -17,6 +17,7 @@ struct LoadedJob {
   std::vector<std::string> assumed{};  ///< What the file leaves open, and what is taken for it.
   std::optional<Gpu> gpu{};
   Releases releases{};  ///< The releases that the request or a log names.
+  std::optional<Calibration> calibration{};  ///< How `gpu` came from the one that was asked for, if it did.
 };
 
 /// What a command works on, read and built.

@@ -70,6 +70,8 @@ auto rules_for(const InputRequest& request) {
       {"--env", !job.env.empty(), "a script", scripts | settings_files, bare_flags},
       {"--launch", job.launch != 0, "a script", scripts, bare_flags},
       {"--model", job.model.has_value(), "a job's file", jobs & ~bare_flags},
+      {"--lengths", job.lengths.has_value(), for_job, jobs},
+      {"--calibrate", !job.calibrations.empty(), for_job, jobs},
       {"a word after the file", !job.words.empty(), for_job, jobs},
       {"what follows --", !job.megatron_flags.empty(), for_job, jobs},
   });

@@ -41,6 +41,9 @@ struct JobOptions {
   std::vector<std::string>
       words{};  ///< What follows the file: a model's config, a script's arguments, or overrides.
   std::optional<std::string> model{};  ///< The path of the model's config.json, or of its folder.
+  std::optional<std::string> lengths{};  ///< The path of a file with the lengths of a step's sequences.
+  /// Runs on the same cluster to calibrate the GPU by: each a Megatron log, or a job's file and `=SECONDS`.
+  std::vector<std::string> calibrations{};
 
   bool operator==(const JobOptions&) const = default;
 };

@@ -10,6 +10,7 @@
 #include "schedules/job/huggingface/huggingface.h"
 #include "schedules/job/megatron/release.h"
 #include "schedules/job/schedule.h"
+#include "tools/api/calibration.h"
 
 namespace pipevet::app {
 namespace {
@@ -80,6 +81,7 @@ std::pair<std::vector<std::string>, std::vector<std::string>> split_overrides(
   return {flags, overrides};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a run that calibrates a GPU has no calibration of its own.
 JobSource::JobSource(const InputRequest& given, Source source, Files& files)
     : request(with_job_first(given, source, files)),
       kind(kind_of(request, source)),
@@ -115,6 +117,11 @@ JobSource::JobSource(const InputRequest& given, Source source, Files& files)
   // Whoever lengthens the sequence means this to follow.
   if (options.seq) file.arguments.erase("max_position_embeddings");
   if (options.gpu) gpu = load_gpu(*options.gpu, files);
+  if (options.lengths) lengths = files.read(*options.lengths);
+  if (!options.calibrations.empty()) {
+    calibration = calibration_of(options, files);
+    gpu = calibration->gpu;
+  }
   std::ranges::move(warnings, std::back_inserter(file.findings));
 }
 
@@ -141,8 +148,9 @@ megatron::ReleaseJob JobSource::job_of(const Arguments& arguments) const {
 Input JobSource::input(const Arguments& variant) const {
   const Arguments all = arguments(variant);
   auto [job, assumed_release] = job_of(all);
+  if (lengths && job.refusals.empty()) set_lengths(job, *lengths);
   LoadedJob loaded{std::move(job), changes(file.arguments, all) ? Measured() : file.measured, file.assumed,
-                   gpu, releases()};
+                   gpu, releases(), calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   if (!assumed_release.empty()) loaded.assumed.push_back(assumed_release);
   BuiltProgram built = schedule_of(

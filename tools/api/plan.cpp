@@ -68,6 +68,7 @@ Job unplanned_job(const JobSource& source, const megatron::Arguments& arguments)
 PlanResult find_plans(const PlanRequest& request, Files& files) {
   const JobSource source(request.input, source_of(request.input, files), files);
   if (!source.gpu) throw InvalidInput("to plan a job, give --gpu");
+  if (source.lengths) throw InvalidInput("plans are for sequences of full length; `sim` takes their lengths");
   const Gpu& gpu = *source.gpu;
   const JobFile& file = source.file;
   const megatron::Arguments arguments = planned_arguments(source);
@@ -76,7 +77,7 @@ PlanResult find_plans(const PlanRequest& request, Files& files) {
   if (result.job.shape.is_known()) result = plan::find_plans(arguments, source.flags, gpu, {runtime});
 
   LoadedJob loaded{
-      result.plans.empty() ? result.job : result.plans.front().job, {}, file.assumed, gpu, source.releases()};
+      result.plans.empty() ? result.job : result.plans.front().job, {}, file.assumed, gpu, source.releases(), source.calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   const bool changes_trainer = arguments.trainer != file.arguments.trainer;
   if (changes_trainer) {

@@ -1,5 +1,7 @@
 #include "tools/api/search.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "schedules/lowering/lowering.h"
@@ -39,7 +41,11 @@ SearchResult find_order(const SearchRequest& request) {
     std::ranges::move(search::ignored_cost_warnings(costs, found->order.stages, request.lowering),
                       std::back_inserter(findings));
   }
-  return {simulate({input, request.checks, request.costs}), std::move(found)};
+  std::string fed_costs = request.costs;
+  for (Id place = 0; found && place < found->feed.size(); ++place) {
+    fed_costs += fmt::format(",mb@{}={}", place, costs.factor_of(found->feed[place]));
+  }
+  return {simulate({input, request.checks, fed_costs}), std::move(found)};
 }
 
 }  // namespace pipevet::app

@@ -24,8 +24,21 @@ bool has_output_file(const CommandLine& line) { return !line.output.empty() && l
 Files files_of(const CommandLine& line) {
   Files files;
   if (has_output_file(line)) files.will_write(line.output);
+  if (!line.saved_gpu.empty()) {
+    if (line.input.job.calibrations.empty()) throw InvalidInput("--save-gpu saves what --calibrate finds");
+    if (line.saved_gpu == "-") throw InvalidInput("--save-gpu needs a file; standard output holds the report");
+    files.will_write(line.saved_gpu);
+  }
   line.views.declare(files);
   return files;
+}
+
+void save_gpu(const CommandLine& line, const app::LoadedJob& loaded) {
+  if (line.saved_gpu.empty() || !loaded.gpu) return;
+  Output out(line.saved_gpu);
+  out.write(gpu_file(*loaded.gpu));
+  out.commit();
+  note(fmt::format("wrote {}\n", line.saved_gpu));
 }
 
 app::CheckRequest check_request(const CommandLine& line) {
@@ -94,6 +107,7 @@ Verdict check(const CommandLine& line) {
 Verdict sim(const CommandLine& line) {
   const app::SimResult result = app::simulate(check_request(line));
   line.views.save(result);
+  if (const auto& job = result.input->job) save_gpu(line, *job);
   return answer(line, result);
 }
 
@@ -124,6 +138,7 @@ Verdict compare(const CommandLine& line) {
                    files);
   if (const auto* traces = std::get_if<app::TraceComparison>(&result)) return answer_traces(line, *traces);
   if (!line.output.empty()) throw InvalidInput("-o saves the costs of traces, and these are none");
+  if (const auto* jobs = std::get_if<app::JobComparison>(&result)) save_gpu(line, jobs->rows.front().loaded);
   return std::visit([&](const auto& comparison) { return draw_and_answer(line, comparison); }, result);
 }
 
@@ -169,8 +184,10 @@ Verdict search_order(const CommandLine& line) {
 }
 
 Verdict plan_job(const CommandLine& line) {
-  Files files;
-  return answer(line, app::find_plans({line.input, line.checks.runtime}, files));
+  Files files = files_of(line);
+  const app::PlanResult result = app::find_plans({line.input, line.checks.runtime}, files);
+  save_gpu(line, result.loaded);
+  return answer(line, result);
 }
 
 Verdict run(const CommandLine& line) {

@@ -17,6 +17,8 @@ namespace {
 
 using Read = std::function<void(const std::string&)>;
 
+constexpr const char* job_group = "For a job (Megatron's own flags go last, after --)";
+
 /// An unset shell variable must not quietly become the default.
 std::string refuse_empty(const std::string& value) { return value.empty() ? "needs a value" : ""; }
 
@@ -145,8 +147,21 @@ void add_job(CLI::App& c, CommandLine& line) {
         repeated(c, "--env", "NAME=VALUE", "A variable for a script; 1=VALUE is its first argument",
                  add_variable),
         number(c, "--launch", job.launch, 0, none, "Which of a script's launches, from 1")}) {
-    option->group("For a job (Megatron's own flags go last, after --)");
+    option->group(job_group);
   }
+}
+
+void add_lengths(CLI::App& c, CommandLine& line) {
+  flag(c, "--lengths", "FILE", "The real lengths of a step's sequences, one on each line",
+       into(line.input.job.lengths))
+      ->group(job_group);
+}
+
+void add_calibration(CLI::App& c, CommandLine& line) {
+  repeated(c, "--calibrate", "LOG", "Fit the GPU to a run on your cluster: its Megatron log, or its FILE=SECONDS",
+           onto(line.input.job.calibrations))
+      ->group(job_group);
+  flag(c, "--save-gpu", "FILE", "Write the calibrated GPU, for --gpu", into(line.saved_gpu))->group(job_group);
 }
 
 void add_format(CLI::App& c, CommandLine& line) {
@@ -196,12 +211,15 @@ void add_views(CLI::App& c, CommandLine& line) {
 
 void check_flags(CLI::App& c, CommandLine& line) {
   add_input(c, line);
+  add_lengths(c, line);
   add_pictures(c, line);
 }
 
 void sim_flags(CLI::App& c, CommandLine& line) {
   add_input(c, line);
-  add_costs(c, line, "Times, such as F=1,B=2,p2p=0.1,B@last=3 or attn.F=4,dispatch=6");
+  add_lengths(c, line);
+  add_calibration(c, line);
+  add_costs(c, line, "Times, such as F=1,B=2,p2p=0.1,B@last=3,mb@2=1.5 or attn.F=4,dispatch=6");
   add_views(c, line);
 }
 
@@ -242,7 +260,7 @@ void export_flags(CLI::App& c, CommandLine& line) {
 
 void compare_flags(CLI::App& c, CommandLine& line) {
   c.add_option("files", line.compared_files,
-               "Programs (JSON) and PyTorch schedules (CSV); or jobs; or the traces of one run")
+               "Programs (JSON) and PyTorch schedules (CSV); or jobs; or the traces of one run, and perhaps its job")
       ->type_name("FILE");
   add_format(c, line);
   repeated(c, "--schedule", "LIST",
@@ -255,6 +273,8 @@ void compare_flags(CLI::App& c, CommandLine& line) {
   add_checks(c, line);
   add_costs(c, line, "Times, as for sim, of a stage of the schedule with the fewest");
   add_job(c, line);
+  add_lengths(c, line);
+  add_calibration(c, line);
   repeated(c, "--with", "FLAGS", "A variant of the job, as in --with='--micro-batch-size 2'",
            [&line](const std::string& text) { line.variants.push_back(read_variant(text)); });
   add_output(c, line, "Save the costs that traces show, for --cost");
@@ -267,6 +287,7 @@ void plan_flags(CLI::App& c, CommandLine& line) {
   add_words(c, line);
   add_format(c, line);
   add_job(c, line);
+  add_calibration(c, line);
   c.get_option("--gpu")->required();
   add_runtime(c, line);
 }
@@ -275,7 +296,7 @@ void search_flags(CLI::App& c, CommandLine& line) {
   add_sizes(c, line, "Chunks on each rank (default: 1)");
   c.get_option("--pp")->required();
   c.get_option("--microbatches")->required();
-  add_costs(c, line, "Times of a stage, such as F=2,I=2,W=1.5,p2p=0.1,F@last=3");
+  add_costs(c, line, "Times of a stage, such as F=2,I=2,W=1.5,p2p=0.1,F@last=3,mb@2=1.5");
   app::SearchOptions& search = line.search;
   number(c, "--max-activations", search.max_activations, 0, none,
          "The most (stage, microbatch) pairs that a rank may hold from F to W (default: any)");

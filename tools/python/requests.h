@@ -66,6 +66,8 @@ inline app::InputRequest input_request(nanobind::handle object) {
   take(object, "launch", request.job.launch);
   take(object, "words", request.job.words);
   take(object, "model", request.job.model);
+  take(object, "lengths", request.job.lengths);
+  take(object, "calibrate", request.job.calibrations);
   take(object, "flags", request.job.megatron_flags);
   take_named(object, "torch", request.releases.torch, torch_named);
   take_named(object, "megatron", request.releases.megatron, megatron_named);

@@ -21,14 +21,27 @@ Json layout_json(const Job& job) {
           {"schedule", job.schedule_name()}};
 }
 
-void add_prediction(Json& json, const std::optional<Prediction>& prediction) {
-  if (!prediction) return;
-  json.update(
-      {{"step_s", prediction->step_s}, {"peak_gib", prediction->peak_gib()}, {"tflops", prediction->tflops}});
+Json band_json(const ErrorBand& band) {
+  return {{"step_s", band.step_s}, {"peak_gib", band.peak_gib}, {"bound_by", name(band.bound_by)}};
 }
 
-void add_bands(Json& json, const app::LoadedJob& loaded) {
-  json["error_band"] = {{"step_s", loaded.gpu.value_or(Gpu()).worst_error}, {"peak_gib", worst_memory_error}};
+void add_prediction(Json& json, const std::optional<Prediction>& prediction) {
+  if (!prediction) return;
+  json.update({{"step_s", prediction->step_s},
+               {"peak_gib", prediction->peak_gib()},
+               {"tflops", prediction->tflops},
+               {"error_band", band_json(prediction->band)}});
+}
+
+void add_calibration(Json& json, const std::optional<Calibration>& calibration) {
+  if (!calibration) return;
+  Json& own = json["calibration"] = {{"changes", Json::array()}};
+  for (const auto& [key, from, to] : calibration->changes) {
+    own["changes"].push_back({{"key", key}, {"from", from}, {"to", to}});
+  }
+  for (const auto& [file, measured, before, after] : calibration->fits) {
+    own["runs"].push_back({{"file", file}, {"measured_s", measured}, {"before_s", before}, {"after_s", after}});
+  }
 }
 
 void add_measured(Json& json, const Measured& measured) {
@@ -66,7 +79,7 @@ Json job_json(const app::LoadedJob& loaded) {
 
 void add_forecast(Json& json, const app::LoadedJob& loaded, const Prediction& prediction) {
   add_prediction(json, prediction);
-  add_bands(json, loaded);
+  add_calibration(json, loaded.calibration);
   add_measured(json, loaded.measured);
   if (!json.contains("ranks")) return;
   for (Json& rank : json["ranks"]) {
@@ -78,12 +91,16 @@ void add_forecast(Json& json, const app::LoadedJob& loaded, const Prediction& pr
 
 std::string json_of(const app::JobComparison& comparison) {
   Json json = answer(comparison.verdict(), {});
+  std::vector<ErrorBand> bands;
   for (const app::JobRow& row : comparison.rows) {
     add_findings_of(json, row.findings, "job", row.name);
     json["jobs"].push_back(job_row_json(row));
+    json["jobs"].back()["unmodelled_changes"] = comparison.unmodelled_changes(row);
+    if (row.prediction) bands.push_back(row.prediction->band);
   }
   json["runtime"] = to_string(comparison.runtime);
-  add_bands(json, comparison.rows.front().loaded);
+  json["error_band"] = band_json(widest(bands));
+  add_calibration(json, comparison.rows.front().loaded.calibration);
   return dump(json);
 }
 
@@ -94,7 +111,9 @@ std::string json_of(const app::PlanResult& planning) {
   json["runtime"] = to_string(planning.runtime);
   add_releases(json, planning.loaded.releases);
   json["plans"] = Json::array();
+  std::vector<ErrorBand> bands;
   for (const plan::Plan& plan : result.plans) {
+    bands.push_back(plan.prediction.band);
     Json entry{{"place", plan.place}, {"flags", plan.flags}};
     add_prediction(entry, plan.prediction);
     entry.update(layout_json(plan.job));
@@ -107,7 +126,8 @@ std::string json_of(const app::PlanResult& planning) {
     json["rejected"][std::string(name(static_cast<plan::Reason>(i)))] = result.rejections.counts.at(i);
   }
   if (result.untimed_bound_s) json["untimed_bound_s"] = *result.untimed_bound_s;
-  add_bands(json, planning.loaded);
+  json["error_band"] = band_json(widest(bands));
+  add_calibration(json, planning.loaded.calibration);
   return dump(json);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "schedules/base/text.h"
 #include "schedules/layers/kinds/kinds.h"
@@ -16,12 +17,29 @@ std::string labelled(std::string_view label, const std::string& words, const Scr
   return words.empty() ? "" : hanging(label, printable(words), 14, screen);
 }
 
+std::string calibration_text(const std::optional<Calibration>& calibration, const Screen& screen) {
+  if (!calibration) return {};
+  std::vector<std::string> changes;
+  for (const auto& [key, from, to] : calibration->changes) {
+    changes.push_back(fmt::format("{} from {:g} to {:g}", key, from, to));
+  }
+  std::string text =
+      labelled("calibrated", changes.empty() ? "no figure has changed" : enumerate(changes, "and"), screen);
+  for (const auto& [file, measured, before, after] : calibration->fits) {
+    text += labelled("",
+                     fmt::format("{} took {:.4g} s a step; its prediction was {:+.1f}% off, and is now {:+.1f}%",
+                                 file, measured, 100 * ((before / measured) - 1), 100 * ((after / measured) - 1)),
+                     screen);
+  }
+  return text;
+}
+
 std::string omissions_text(const app::LoadedJob& loaded, const Screen& screen) {
   std::string text =
       labelled("not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")), screen);
   for (const Id i : ids(count(loaded.assumed)))
     text += labelled(i == 0 ? "assumed" : "", loaded.assumed[i], screen);
-  return text;
+  return text + calibration_text(loaded.calibration, screen);
 }
 
 std::string beside_measured(double predicted, std::optional<double> measured, std::string_view unit) {
@@ -75,14 +93,18 @@ class LayoutTable {
     rows_[0].emplace_back("recompute");
   }
 
-  /// Changes are against the first row that has figures.
-  void add(std::string label, const Job& job, const std::optional<Prediction>& prediction) {
+  /// Changes are against the first row that has figures. `hides_change` says that the row differs from that
+  /// in a setting that is not modelled.
+  void add(std::string label, const Job& job, const std::optional<Prediction>& prediction,
+           bool hides_change = false) {
     Cells cells{std::move(label), "-", "-", "-", "-"};
     if (prediction) {
       if (baseline_ == 0) baseline_ = prediction->step_s;
       cells = {cells[0], fmt::format("{:#.4g}", prediction->step_s),
                fmt::format("{:+.1f}%", 100 * ((prediction->step_s / baseline_) - 1)),
                fmt::format("{:.0f}", prediction->tflops), fmt::format("{:.1f}", prediction->peak_gib())};
+      if (hides_change && cells[2].substr(1) == "0.0%") cells[2] = "not modelled";
+      bands_.push_back(prediction->band);
     }
     for (const Id size : {job.mesh.tp, job.mesh.cp, job.pp, job.vp(), job.mesh.dp, job.batch.micro}) {
       cells.push_back(std::to_string(size));
@@ -105,10 +127,20 @@ class LayoutTable {
     return aligned(rows);
   }
 
+  std::string band_text() const {
+    if (bands_.empty()) return {};
+    const auto [least, most] = std::ranges::minmax(bands_, {}, &ErrorBand::step_s);
+    const std::string widths = std::lround(100 * least.step_s) == std::lround(100 * most.step_s)
+                                   ? ""
+                                   : fmt::format("{:.0f} to ", 100 * least.step_s);
+    return fmt::format("Four real runs in five lie within {}{:.0f}% of such times.\n", widths, 100 * most.step_s);
+  }
+
  private:
   static constexpr std::size_t batch_column = 10;
 
   std::vector<std::string> savings_;
+  std::vector<ErrorBand> bands_;
   bool has_experts_;
   double baseline_ = 0;
   std::vector<Cells> rows_;
@@ -117,11 +149,6 @@ class LayoutTable {
 std::string headed_findings(const std::string& heading, const Findings& findings, const Screen& screen) {
   const std::string text = findings_text(findings, "", screen);
   return text.empty() ? "" : fmt::format("{}\n{}\n", styled(printable(heading), "1;4", screen), text);
-}
-
-std::string band_text(const Gpu& gpu) {
-  return fmt::format("Published runs were within {:.0f}% of such times, and {:.0f}% on average.",
-                     100 * gpu.worst_error, 100 * gpu.mean_error);
 }
 
 std::string rejections_text(const plan::Result& result, const Gpu& gpu) {
@@ -200,20 +227,21 @@ std::string ranks_text(const Job& job, const Summary& summary, const Prediction&
 std::string prediction_text(const app::LoadedJob& loaded, const Gpu& gpu, const Prediction& prediction,
                             const Screen& screen) {
   const Job& job = loaded.job;
+  const ErrorBand& band = prediction.band;
   const double step = prediction.step_s;
   const double peak = prediction.peak_gib();
   return labelled(
              "step",
-             fmt::format("{:#.4g} s ({:#.3g} to {:#.3g}){}", step, step * (1 - gpu.worst_error),
-                         step * (1 + gpu.worst_error), beside_measured(step, loaded.measured.step_s, "s")),
+             fmt::format("{:#.4g} s ({:#.3g} to {:#.3g}), bound by the {}{}", step, step / (1 + band.step_s),
+                         step / (1 - band.step_s), band.bound_by == Bottleneck::gpu ? "GPU" : name(band.bound_by), beside_measured(step, loaded.measured.step_s, "s")),
              screen) +
          labelled("each GPU",
                   fmt::format("{:.0f} TFLOP/s, {:.0f} tokens/s", prediction.tflops,
-                              1.0 * job.batch.global * job.batch.seq / step / job.gpus),
+                              job.step_tokens().total / step / job.gpus),
                   screen) +
          labelled("peak memory",
                   fmt::format("{:.1f} GiB ({:.1f} to {:.1f}) of {:g}{}", peak,
-                              peak * (1 - worst_memory_error), peak * (1 + worst_memory_error),
+                              peak / (1 + band.peak_gib), peak / (1 - band.peak_gib),
                               gpu.memory_gib, beside_measured(peak, loaded.measured.peak_gib, "GiB")),
                   screen);
 }
@@ -227,7 +255,7 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
   for (const Id i : ids(count(comparison.rows))) {
     const auto& [label, loaded, runtime, findings, prediction, picture] = comparison.rows[i];
     text += headed_findings(label, findings, screen);
-    table.add(fmt::format("{} {}", i + 1, name(findings.verdict())), loaded.job, prediction);
+    table.add(fmt::format("{} {}", i + 1, name(findings.verdict())), loaded.job, prediction, !comparison.unmodelled_changes(comparison.rows[i]).empty());
     names += labelled(
         std::to_string(i + 1),
         label + (prediction ? beside_measured(prediction->step_s, loaded.measured.step_s, "s") : ""), screen);
@@ -239,7 +267,7 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
     }
   }
   return text + table.text() + "\n" + names + omissions_text(all, screen) +
-         band_text(all.gpu.value_or(Gpu())) + "\n";
+         table.band_text();
 }
 
 std::string text_of(const app::PlanResult& planning, const Screen& screen) {
@@ -272,7 +300,7 @@ std::string text_of(const app::PlanResult& planning, const Screen& screen) {
     }
   }
   text += table.text() +
-          fmt::format("Each plan is verified, and fits. =N marks a tie with plan N.\n{}\n\n", band_text(gpu));
+          fmt::format("Each plan is verified, and fits. =N marks a tie with plan N.\n{}\n", table.band_text());
   text += rejections_text(planning.result, gpu);
   if (!planning.model_flags.empty()) {
     text += fmt::format("Megatron's flags for every plan:\n{}\n\n", printable(planning.model_flags));

@@ -187,6 +187,7 @@ std::string json_of(const app::SearchResult& result, const std::optional<std::st
   if (const auto& found = result.found) {
     json["placement"] = name(found->placement);
     json["lower_bound"] = found->bound;
+    if (!found->feed.empty()) json["feed"] = found->feed;
     json["optimal"] = result.summary && search::meets_bound(result.summary->makespan, found->bound);
   }
   return dump(json);
@@ -219,6 +220,8 @@ std::string json_of(const app::TraceComparison& result) {
   Json json = answer(result.verdict(), result.findings);
   if (result.observed) json["measured"] = side(*result.observed);
   if (result.simulated) json["simulated"] = side(*result.simulated);
+  json["replayed_makespan"] = result.resimulation.replayed;
+  json["replicas"] = result.step->replicas.size();
   json["costs"] = result.resimulation.costs;
   return dump(json);
 }

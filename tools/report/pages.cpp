@@ -33,12 +33,12 @@ Page blank_page(std::string title, Verdict verdict, const std::vector<Runtime>& 
 }
 
 /// Adds what the picture of a job assumes.
-void add_facts(const app::LoadedJob& loaded, Page& page) {
+void add_facts(const app::LoadedJob& loaded, const std::optional<Prediction>& prediction, Page& page) {
   const Gpu gpu = loaded.gpu.value_or(Gpu());
   page.unit = "ms";
   page.facts.emplace_back("Job", model_text(loaded));
-  page.facts.emplace_back("Costs", fmt::format("predicted for {}; published runs were within {:.0f}%",
-                                               gpu.name, 100 * gpu.worst_error));
+  page.facts.emplace_back("Costs", fmt::format("predicted for {}{}{}", gpu.name, loaded.calibration ? ", as calibrated" : "",
+      prediction ? fmt::format("; four real runs in five lie within {:.0f}%", 100 * prediction->band.step_s) : ""));
   if (!loaded.job.not_modelled.empty()) {
     page.facts.emplace_back("Not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")));
   }
@@ -53,7 +53,7 @@ Page page_of(const app::CheckResult& result) {
   Page page = blank_page(title_of(input.request), result.verdict(), {result.checks.runtime});
   JobMemory memory;
   if (input.job && input.job->gpu) {
-    add_facts(*input.job, page);
+    add_facts(*input.job, result.prediction, page);
     memory = {result.job_costs.get(), input.job->gpu->memory_gib};
   } else if (report.analysis) {
     const Program& program = report.analysis->program;
@@ -84,7 +84,7 @@ Page page_of(const app::ScheduleComparison& result) {
 
 Page page_of(const app::JobComparison& result) {
   Page page = blank_page(plural(result.rows.size(), "job") + " compared", result.verdict(), {result.runtime});
-  add_facts(result.rows.front().loaded, page);
+  add_facts(result.rows.front().loaded, result.rows.front().prediction, page);
   for (const app::JobRow& row : result.rows) page.pictures.push_back(row.picture);
   return page;
 }

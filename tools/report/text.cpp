@@ -1,6 +1,6 @@
 #include "tools/report/text.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -183,6 +183,14 @@ std::string execution_text(const app::Execution& execution) {
   return text;
 }
 
+std::string feed_text(const search::Result& found, const Screen& screen) {
+  if (found.feed.empty()) return {};
+  return hanging("feed",
+                 fmt::format("the order counts microbatches as they enter, so give it yours in this order: {}",
+                             fmt::join(found.feed, " ")),
+                 6, screen);
+}
+
 }  // namespace
 
 std::string text_of(const app::CheckResult& result, const Screen& screen) {
@@ -195,7 +203,7 @@ std::string text_of(const app::SimResult& result, const Screen& screen) {
 
 std::string text_of(const app::SearchResult& result, const Screen& screen) {
   return timing_text(result, screen) +
-         (result.found ? search_text(*result.found, result.summary, screen) : "") +
+         (result.found ? search_text(*result.found, result.summary, screen) + feed_text(*result.found, screen) : "") +
          verdict_text(result, screen);
 }
 

@@ -12,7 +12,7 @@ namespace pipevet::report {
 namespace {
 
 std::string sides_table(const measured::MeasuredIteration& step, const Summary& observed,
-                        const Summary& simulated) {
+                        const Summary& simulated, double replayed) {
   std::vector<Cells> rows{{"rank", "measured busy", "bubble", "simulated busy", "bubble"}};
   for (const Id rank : ids(count(step.recorded_ranks))) {
     Cells& cells = rows.emplace_back(1, std::to_string(step.recorded_ranks[rank]));
@@ -23,6 +23,10 @@ std::string sides_table(const measured::MeasuredIteration& step, const Summary& 
   }
   std::string text = fmt::format("{}\nthe step takes {:.4g} ms, and {:.4g} ms at each stage's usual costs\n",
                                  aligned(rows), step.makespan, simulated.makespan);
+  text += fmt::format("with each pass's and message's own time, the engine finds {:.4g} ms\n", replayed);
+  if (step.replicas.size() > 1) {
+    text += fmt::format("this is replica {}, the slowest of {}\n", step.replicas.front().number, step.replicas.size());
+  }
   if (std::ranges::any_of(step.steps, [](const measured::TimedStep& timed) { return timed.overhead > 0; })) {
     text += "a simulated pass also holds the host's usual time after it, which a measured one does not\n";
   }
@@ -39,7 +43,7 @@ std::string text_of(const app::TraceComparison& result, const Screen& screen) {
   std::string text = result.observed ? timeline("measured", *sides.observed) : "";
   if (result.observed && result.simulated) {
     text += timeline("simulated", *sides.simulated.analysis) +
-            sides_table(*result.step, *result.observed, *result.simulated);
+            sides_table(*result.step, *result.observed, *result.simulated, sides.replayed);
   }
   return text + findings_text(result.findings, "", screen) +
          (sides.slowdowns.listed().empty() ? "no rank, link or pass stands out\n" : "");

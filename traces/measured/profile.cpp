@@ -64,7 +64,21 @@ TimedCell* cell_at(std::vector<TimedCell>& cells, double time) {
   return after != cells.begin() && time <= std::prev(after)->span.end ? &*std::prev(after) : nullptr;
 }
 
-/// On a GPU a label is only the launch. A cell is then its kernels, found by the calls that launched them.
+/// On gloo a pass's label includes the wait for its input, which ends with the receive.
+void time_by_labels(const Events& events, RankRecording& rank) {
+  for (const Event& event : events.all) {
+    TimedCell* cell = event.name == "gloo:recv" ? cell_at(rank.cells, event.span.end) : nullptr;
+    if (cell != nullptr && is_pass_cell(cell->name)) {
+      cell->span.start = std::max(cell->span.start, event.span.end);
+    }
+  }
+  for (const TimedCell& cell : rank.cells) {
+    if (is_message(cell.name)) rank.posts[cell.name] = cell.span.end;
+  }
+}
+
+}  // namespace
+
 bool time_by_kernels(const Events& events, RankRecording& rank) {
   std::unordered_map<std::int64_t, TimedCell*> launched;
   for (const Event& call : events.all) {
@@ -93,21 +107,6 @@ bool time_by_kernels(const Events& events, RankRecording& rank) {
   }
   return true;
 }
-
-/// On gloo a pass's label includes the wait for its input, which ends with the receive.
-void time_by_labels(const Events& events, RankRecording& rank) {
-  for (const Event& event : events.all) {
-    TimedCell* cell = event.name == "gloo:recv" ? cell_at(rank.cells, event.span.end) : nullptr;
-    if (cell != nullptr && is_pass_cell(cell->name)) {
-      cell->span.start = std::max(cell->span.start, event.span.end);
-    }
-  }
-  for (const TimedCell& cell : rank.cells) {
-    if (is_message(cell.name)) rank.posts[cell.name] = cell.span.end;
-  }
-}
-
-}  // namespace
 
 std::optional<RankRecording> rank_of_profile(const Events& events) {
   RankRecording rank{events.rank, events.file, last_step(events)};

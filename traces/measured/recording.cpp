@@ -54,13 +54,15 @@ double busy_time(const RankRecording& rank) {
   return time;
 }
 
+[[noreturn]] void refuse_repeated(const RankRecording& first, const RankRecording& second) {
+  throw InvalidInput(
+      fmt::format("{} holds rank {} too; give the traces of one run, each once", first.file, first.rank),
+      second.file);
+}
+
 void compare_replicas(const RankRecording& kept, const RankRecording& replica,
                       std::vector<Finding>& findings) {
-  if (replica.rank == kept.rank) {
-    throw InvalidInput(
-        fmt::format("{} holds rank {} too; give the traces of one run, each once", kept.file, kept.rank),
-        replica.file);
-  }
+  if (replica.rank == kept.rank) refuse_repeated(kept, replica);
   const double ratio = busy_time(replica) / busy_time(kept);
   if (busy_time(kept) <= 0 || ratio <= slow_rank_factor) return;
   findings.push_back(
@@ -69,20 +71,59 @@ void compare_replicas(const RankRecording& kept, const RankRecording& replica,
                    replica.rank, ratio, kept.rank)});
 }
 
+double length_of(const std::vector<RankRecording>& pipeline) {
+  Span all{never, -never};
+  for (const RankRecording& rank : pipeline) {
+    all = {std::min(all.start, rank.cells.front().span.start), std::max(all.end, rank.cells.back().span.end)};
+  }
+  return all.length();
+}
+
+bool runs_the_same(const RankRecording& a, const RankRecording& b) {
+  return std::ranges::equal(a.cells, b.cells, {}, &TimedCell::name, &TimedCell::name);
+}
+
+/// The ranks of one replica that run the same passes work in step with each other, so one stands for all.
+Recording slowest_replica(std::vector<RankRecording> ranks) {
+  std::ranges::stable_sort(ranks, {}, &RankRecording::rank);
+  if (const auto twice = std::ranges::adjacent_find(ranks, {}, &RankRecording::rank); twice != ranks.end()) {
+    refuse_repeated(*twice, *std::next(twice));
+  }
+  std::map<Id, std::vector<RankRecording>> replicas;
+  for (RankRecording& rank : ranks) {
+    std::vector<RankRecording>& own = replicas[rank.replica];
+    if (own.empty() || !runs_the_same(own.back(), rank)) own.push_back(std::move(rank));
+  }
+  const auto slowest = std::ranges::max_element(
+      replicas, {}, [](const auto& entry) { return std::pair(entry.second.size(), length_of(entry.second)); });
+  Recording recording{std::move(replicas.extract(slowest).mapped())};
+  for (std::vector<RankRecording>& other : std::views::values(replicas)) {
+    if (std::ranges::equal(other, recording.ranks, runs_the_same)) recording.others.push_back(std::move(other));
+  }
+  if (const std::size_t left = replicas.size() - recording.others.size(); left > 0) {
+    recording.findings.push_back({Rule::ignored_input, Severity::warning,
+                                  "left out: " + plural(left, "replica") + " with missing ranks or other passes"});
+  }
+  return recording;
+}
+
 }  // namespace
 
-std::vector<RankRecording> read_trace(const Source& source) {
+std::vector<RankRecording> read_trace(const Source& source, const ProfiledJob* job) {
   const Events events = read_events(source);
   if (std::optional<RankRecording> rank = rank_of_profile(events)) return {std::move(*rank)};
   std::vector<RankRecording> ranks = ranks_of_run(events);
+  if (ranks.empty()) ranks = ranks_of_ndtimeline(events);
   if (!ranks.empty()) return ranks;
+  if (job != nullptr) return {rank_of_job_profile(events, job->job, job->program)};
   throw InvalidInput(
       "this trace has no passes: neither pipevet's, nor the `PP:` labels that PyTorch's schedules leave in a "
-      "profile with CPU activity. Schedule1F1B leaves none",
+      "profile with CPU activity. Megatron and Schedule1F1B leave none, so give their job's script or log too",
       events.file);
 }
 
 Recording one_pipeline(std::vector<RankRecording> ranks) {
+  if (std::ranges::count(ranks, none, &RankRecording::replica) == 0) return slowest_replica(std::move(ranks));
   add_stages(ranks);
   std::ranges::stable_sort(
       ranks, {}, [](const RankRecording& rank) { return std::pair(rank.rank, lowest_stage(rank)); });

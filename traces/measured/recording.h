@@ -6,6 +6,7 @@
 
 #include "schedules/base/finding.h"
 #include "schedules/formats/formats.h"
+#include "schedules/job/job.h"
 #include "sim/engine/timeline.h"
 
 /// Reads the traces of a measured training step, and sets it beside its simulation.
@@ -36,21 +37,33 @@ struct RankRecording {
   /// Whether the cells' names lack their stage, as in a profile of ScheduleGPipe.
   bool lacks_stage = false;
   std::vector<ProcessGroup> groups{};  ///< The process groups that a profile lists for the rank.
+  Id replica = none;           ///< The data-parallel replica that the rank is in, if the trace says.
+  bool runs_megatron = false;  ///< Whether the trace is of a kind that comes from Megatron's schedules.
 };
 
 /// One training step of one pipeline, with its ranks in order.
 struct Recording {
   std::vector<RankRecording> ranks{};
   std::vector<Finding> findings{};  ///< Warnings about the ranks that were left out.
+  /// The same step in the other data-parallel replicas, each with its ranks in the same order.
+  std::vector<std::vector<RankRecording>> others{};
+  std::optional<Program> program{};  ///< The program of the job that was recorded, if that is known.
 };
 
-/// Reads a trace of pipevet's, or a PyTorch profile of one rank. Throws InvalidInput.
-std::vector<RankRecording> read_trace(const Source& source);
+/// The job that some profiles are of.
+struct ProfiledJob {
+  Job job;
+  Program program;  ///< Its schedule, with whole passes.
+};
+
+/// Reads a trace of pipevet's or of NDTimeline, or a PyTorch profile of one rank. A profile without labels
+/// needs its job. Throws InvalidInput.
+std::vector<RankRecording> read_trace(const Source& source, const ProfiledJob* job = nullptr);
 
 /// A rank is called slow if its passes take more than this many times as long as usual.
 inline constexpr double slow_rank_factor = 1.15;
 
-/// Picks one pipeline from the recorded ranks. Of those that run the same passes it keeps the first, and
+/// Picks one pipeline from the recorded ranks: the slowest, if they say which replica they are in. Otherwise, of those that run the same passes it keeps the first, and
 /// warns of any that is slower. Throws InvalidInput if a rank comes twice.
 Recording one_pipeline(std::vector<RankRecording> ranks);
 

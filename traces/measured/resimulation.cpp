@@ -17,6 +17,33 @@ double usual_transit(const MeasuredIteration& measured) {
   return median(std::move(transits));
 }
 
+/// A message that nobody saw arrive takes the usual time.
+class OwnCosts final : public Costs {
+ public:
+  OwnCosts(const MeasuredIteration& measured, const std::vector<double>& lengths)
+      : usual_(usual_transit(measured)), steps_(measured.program().steps.size()) {
+    const Program& program = measured.program();
+    for (const Id row : ids(count(lengths))) {
+      steps_[measured.steps[row].step] = lengths[row] + measured.steps[row].overhead;
+    }
+    for (const MeasuredTransfer& transfer : measured.transfers) {
+      const Pass& reader = program.passes[transfer.reader];
+      transits_[program.ideal ? reader.step : reader.in] = transfer.transit.value_or(usual_);
+    }
+  }
+
+  double step(const Program& /*program*/, Id step) const override { return steps_[step]; }
+  double transfer(const Program& program, const Transfer& transfer) const override {
+    const auto found = transits_.find(program.ideal ? transfer.to : program.messages[transfer.receive].buffer);
+    return found == transits_.end() ? 0 : found->second;
+  }
+
+ private:
+  double usual_;
+  std::vector<double> steps_;
+  std::map<Id, double> transits_;  ///< By the buffer that is received, or in an ideal program by its reader.
+};
+
 /// A message that nobody saw arrive is drawn with the usual length.
 Timeline observed_timeline(const MeasuredIteration& measured, const Analysis& analysis) {
   const Graph& graph = analysis.graph;
@@ -62,12 +89,19 @@ std::string costs_of(const MeasuredIteration& measured, Id rank, double scale) {
   for (const auto& [key, times] : lengths) {
     text += fmt::format(",{}@{}={:.5g}", name(key.second), key.first, median(times));
   }
+  const std::vector<double> factors = microbatch_factors(measured);
+  for (const Id mb : ids(count(factors))) text += fmt::format(",mb@{}={:.4g}", mb, factors[mb]);
   return text;
+}
+
+double replay(const MeasuredIteration& measured, const std::vector<double>& lengths, const Runtime& runtime) {
+  return Analysis(measured.program(), runtime, OwnCosts(measured, lengths)).timeline.makespan;
 }
 
 Resimulation::Resimulation(const MeasuredIteration& measured, const Checks& checks)
     : costs(costs_of(measured)),
       simulated(verify(measured.schedule, checks, CostTable(costs, measured.program().stages))),
+      replayed(replay(measured, measured.replicas.front().lengths, checks.runtime)),
       slowdowns(find_slowdowns(measured, checks)) {
   if (!simulated.analysis) return;
   observed = std::make_unique<Analysis>(*simulated.analysis);

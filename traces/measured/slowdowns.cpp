@@ -13,8 +13,6 @@
 namespace pipevet::measured {
 namespace {
 
-/// A loss of less than this fraction of the training step is noise.
-constexpr double noise_share = 0.03;
 constexpr double slow_link_factor = 2;
 constexpr double slow_pass_factor = 1.5;
 
@@ -39,7 +37,8 @@ class SlowdownFinder {
       : measured_(measured), program_(measured.program()), checks_(checks) {}
 
   Findings run() && {
-    find_slow_ranks();
+    for (Finding& finding : find_imbalance(measured_, checks_.runtime)) findings_.add(std::move(finding));
+    if (measured_.replicas.size() == 1) find_slow_ranks();
     find_slow_links();
     find_late_messages();
     find_slow_passes();
@@ -50,6 +49,8 @@ class SlowdownFinder {
   bool matters(double time) const { return time > noise_share * measured_.makespan; }
   Id number(Id rank) const { return measured_.recorded_ranks[rank]; }
   const TimedStep& step(Id row) const { return measured_.steps[row]; }
+
+  const Pass& first_pass(Id row) const { return program_.passes[program_.steps[step(row).step].arg]; }
 
   Finding warning(Rule rule, const TimedStep& at, std::string message, std::string hint) const {
     return {.rule = rule,
@@ -72,16 +73,6 @@ class SlowdownFinder {
         .timeline.makespan;
   }
 
-  /// The rows of MeasuredIteration::steps, grouped by rank, stage and op.
-  std::map<std::tuple<Id, Id, Op>, std::vector<Id>> steps_by_kind() const {
-    std::map<std::tuple<Id, Id, Op>, std::vector<Id>> groups;
-    for (const Id row : ids(count(measured_.steps))) {
-      const Step& own = program_.steps[step(row).step];
-      groups[{step(row).rank, program_.passes[own.arg].stage, own.op}].push_back(row);
-    }
-    return groups;
-  }
-
   double usual_length(const std::vector<Id>& rows, double share = 0.5) const {
     std::vector<double> lengths;
     lengths.reserve(rows.size());
@@ -92,10 +83,11 @@ class SlowdownFinder {
   /// How many times as long each rank's passes take as the usual ones of their kinds, going by the quantile
   /// `share` of their lengths.
   std::vector<double> paces(double share) const {
-    const auto groups = steps_by_kind();
+    const auto groups = measured_.rows_by_kind();
+    const auto op_of = [&](const std::vector<Id>& rows) { return program_.steps[step(rows.front()).step].op; };
     std::map<Op, std::map<Id, std::vector<double>>> lengths;
-    for (const auto& [key, rows] : groups) {
-      lengths[std::get<Op>(key)][std::get<0>(key)].push_back(usual_length(rows, share));
+    for (const std::vector<Id>& rows : groups) {
+      lengths[op_of(rows)][step(rows.front()).rank].push_back(usual_length(rows, share));
     }
     const auto mean = [](const std::vector<double>& all) {
       return std::reduce(all.begin(), all.end()) / count(all);
@@ -107,8 +99,9 @@ class SlowdownFinder {
     }
     std::vector<double> own(measured_.recorded_ranks.size());
     std::vector<double> expected(own.size());
-    for (const auto& [key, rows] : groups) {
-      const auto [rank, stage, kind] = key;
+    for (const std::vector<Id>& rows : groups) {
+      const Id rank = step(rows.front()).rank;
+      const Op kind = op_of(rows);
       own[rank] += mean(lengths[kind][rank]) * count(rows);
       expected[rank] += usual[kind] * count(rows);
     }
@@ -216,9 +209,12 @@ class SlowdownFinder {
 
   void find_slow_passes() {
     std::vector<LostTime> losses(measured_.recorded_ranks.size());
-    for (const auto& [key, rows] : steps_by_kind()) {
-      const double usual = usual_length(rows);
+    std::vector<double> factors = microbatch_factors(measured_);
+    factors.resize(program_.microbatches, 1);
+    for (const std::vector<Id>& rows : measured_.rows_by_kind()) {
+      const double of_kind = usual_length(rows);
       for (const Id row : rows) {
+        const double usual = of_kind * std::max(factors[first_pass(row).mb], 1.0);
         if (step(row).span.length() > slow_pass_factor * usual) {
           losses[step(row).rank].add(step(row).span.length() - usual, row);
         }
@@ -232,7 +228,7 @@ class SlowdownFinder {
           fmt::format(
               "on rank {}, {} far longer than usual, by {:.3g} ms in all; the worst is {}, by {:.3g} ms",
               number(worst.rank), plural(loss.times, "pass") + (loss.times == 1 ? " takes" : " take"),
-              loss.total, describe::pass(program_.passes[program_.steps[worst.step].arg]), loss.worst),
+              loss.total, describe::pass(first_pass(loss.where)), loss.worst),
           "look for a garbage collection, an allocation or the data loader"));
     }
   }

@@ -4,14 +4,36 @@
 
 #include <algorithm>
 
+#include "schedules/families/megatron/megatron.h"
 #include "schedules/lowering/lowering.h"
 #include "sim/verify/verify.h"
 
 namespace pipevet::measured {
 namespace {
 
-/// The program that a recording ran. If it lists no sends and receives, nothing is assumed of them, and the
-/// program is ideal.
+/// Megatron's program for the sizes of an order, with its usual options, if it takes those sizes.
+std::optional<Program> megatrons_program(const Order& order) {
+  const Id pp = count(order.rows);
+  const bool interleaved = order.stages > pp;
+  const megatron::Settings settings{.pp = pp,
+                                    .vp = std::max<Id>(order.stages / pp, 1),
+                                    .microbatches = order.microbatches,
+                                    .group = pp,
+                                    .interleaved = interleaved,
+                                    .overlap = interleaved,
+                                    .batched = !interleaved};
+  if (!megatron::refusals_of(settings, {}).empty()) return std::nullopt;
+  return megatron::program_of(settings);
+}
+
+bool runs_in_order(const Program& program, const Order& order) {
+  return std::ranges::equal(passes_of(program).rows, order.rows, [](const Row& a, const Row& b) {
+    return std::ranges::equal(a, b, {}, &Action::key, &Action::key);
+  });
+}
+
+/// The program that a recording ran. If it lists no sends and receives, and its framework's are not known,
+/// nothing is assumed of them, and the program is ideal.
 BuiltProgram schedule_of(const Recording& recording, Order& order) {
   std::string csv;
   for (const RankRecording& rank : recording.ranks) {
@@ -38,6 +60,8 @@ BuiltProgram schedule_of(const Recording& recording, Order& order) {
         "these traces are not one whole step of one pipeline, which takes one from each pipeline rank: " +
         finding.message);
   }
+  std::optional<Program> known = recording.ranks.front().runs_megatron ? megatrons_program(order) : recording.program;
+  if (known && runs_in_order(*known, order)) return {std::move(known)};
   return schedule;
 }
 
@@ -65,6 +89,11 @@ std::vector<double> clock_shifts(const MeasuredIteration& measured) {
   return shifts;
 }
 
+Replica replica_of(const std::vector<RankRecording>& ranks) {
+  const auto numbers = std::views::transform(ranks, &RankRecording::rank);
+  return {ranks.front().replica, {numbers.begin(), numbers.end()}};
+}
+
 void add_steps(const Recording& recording, const Order& order, const PassIndex& passes,
                MeasuredIteration& measured) {
   const Program& program = measured.program();
@@ -78,6 +107,10 @@ void add_steps(const Recording& recording, const Order& order, const PassIndex& 
       const TimedCell& cell = recording.ranks[rank].cells[action.column - 1];
       if (before != nullptr) before->overhead = std::max(cell.ready - before->span.end, 0.0);
       measured.steps.push_back({step, rank, cell.span, cell.ready});
+      for (const Id i : ids(count(measured.replicas))) {
+        const RankRecording& own = (i == 0 ? recording.ranks : recording.others[i - 1])[rank];
+        measured.replicas[i].lengths.push_back(own.cells[action.column - 1].span.length());
+      }
     }
   }
 }
@@ -146,7 +179,9 @@ MeasuredIteration::MeasuredIteration(const Recording& recording) {
   Order order;
   schedule = schedule_of(recording, order);
   schedule.findings = recording.findings;
-  for (const RankRecording& rank : recording.ranks) recorded_ranks.push_back(rank.rank);
+  replicas.push_back(replica_of(recording.ranks));
+  std::ranges::transform(recording.others, std::back_inserter(replicas), replica_of);
+  recorded_ranks = replicas.front().recorded_ranks;
   const PassIndex passes(program());
   add_steps(recording, order, passes, *this);
   add_transfers(passes, *this);
@@ -167,6 +202,15 @@ MeasuredIteration::MeasuredIteration(const Recording& recording) {
   }
   time_transfers(recording, shifts, *this);
   attribute_waits(*this);
+}
+
+std::vector<std::vector<Id>> MeasuredIteration::rows_by_kind() const {
+  std::map<std::pair<Id, Op>, std::vector<Id>> groups;
+  for (const Id row : ids(count(steps))) {
+    const Step& own = program().steps[steps[row].step];
+    groups[{program().passes[own.arg].stage, own.op}].push_back(row);
+  }
+  return {std::views::values(groups).begin(), std::views::values(groups).end()};
 }
 
 double quantile(std::vector<double> values, double share) {

@@ -33,6 +33,13 @@ struct MeasuredTransfer {
   double idle = 0;
 };
 
+/// The same training step in one data-parallel replica.
+struct Replica {
+  Id number = 0;
+  std::vector<Id> recorded_ranks{};  ///< For each rank of the program, its number in the traces.
+  std::vector<double> lengths{};     ///< For each row of MeasuredIteration::steps, its milliseconds.
+};
+
 /// One recorded training step, as the program that it ran and the times of that program's passes. Times count
 /// from the start of the first pass.
 struct MeasuredIteration {
@@ -41,11 +48,14 @@ struct MeasuredIteration {
 
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor refuses a schedule with none.
   const Program& program() const { return *schedule.program; }
+  /// The rows of `steps`, in a group for each stage and op.
+  std::vector<std::vector<Id>> rows_by_kind() const;
 
   BuiltProgram schedule;
   std::vector<Id> recorded_ranks;  ///< For each rank of the program, its number in the traces.
   std::vector<TimedStep> steps;    ///< The steps that run passes, in the order of their ids.
   std::vector<MeasuredTransfer> transfers;
+  std::vector<Replica> replicas;  ///< The one that `steps` is of comes first.
   double makespan = 0;  ///< The length of the training step, in milliseconds.
 };
 

@@ -9,6 +9,7 @@
 #include "schedules/base/text.h"
 #include "schedules/families/request.h"
 #include "schedules/job/megatron/batches.h"
+#include "schedules/job/megatron/kernels.h"
 #include "schedules/job/megatron/memory.h"
 #include "schedules/job/megatron/model.h"
 #include "schedules/job/megatron/refusals.h"
@@ -18,6 +19,15 @@
 namespace pipevet::megatron {
 namespace {
 
+/// A custom recipe is priced like the one that scales each tensor.
+Fp8Recipe fp8_recipe_of(const Arguments& arguments) {
+  const std::string name =
+      arguments.choice("fp8_recipe", {"delayed", "tensorwise", "blockwise", "mxfp8", "custom"});
+  if (name == "delayed") return Fp8Recipe::delayed;
+  if (name == "blockwise") return Fp8Recipe::blockwise;
+  return name == "mxfp8" ? Fp8Recipe::mxfp8 : Fp8Recipe::tensorwise;
+}
+
 Precision precision_of(const Arguments& arguments) {
   const auto bytes = [&](const char* name) {
     const std::string type = arguments.choice(name, {"fp32", "bf16", "fp16", "fp8"});
@@ -26,9 +36,9 @@ Precision precision_of(const Arguments& arguments) {
   const bool bf16 = arguments.is_on("bf16");
   Precision precision{.fp8 = !arguments.choice("fp8", {"", "e4m3", "hybrid"}).empty()};
   precision.fp8_weights = precision.fp8 && arguments.is_on("fp8_param_gather");
-  precision.mxfp8 = precision.fp8 && arguments.text("fp8_recipe") == "mxfp8";
+  if (precision.fp8) precision.recipe = fp8_recipe_of(arguments);
   precision.fp16 = !bf16 && arguments.is_on("fp16");
-  if (!bf16 && !precision.fp16) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights, precision.mxfp8};
+  if (!bf16 && !precision.fp16) return {4, 4, 8, 0, precision.fp8, precision.fp8_weights, precision.recipe};
 
   const bool wide = bf16 ? !arguments.is_on("grad_reduce_in_bf16") && bytes("main_grads_dtype") == 4
                          : arguments.is_on("accumulate_allreduce_grads_in_fp32");
@@ -86,52 +96,6 @@ Overlap overlap_of(const Arguments& arguments) {
           .shared_experts = arguments.is_on("moe_shared_expert_overlap")};
 }
 
-void read_experts(const Arguments& arguments, Job& job) {
-  const std::string type =
-      arguments.choice("moe_token_dispatcher_type", {"", "allgather", "alltoall", "alltoall_seq", "flex"});
-  if (type.empty() ? arguments.release->alltoall_by_default : type != "allgather")
-    job.dispatcher = type == "flex" ? Dispatcher::deepep : Dispatcher::alltoall;
-  const std::string backend = arguments.text("moe_flex_dispatcher_backend").value_or("deepep");
-  if (type == "flex" && backend != "deepep") {
-    job.not_modelled.push_back(spelled("moe_flex_dispatcher_backend", {backend}));
-  }
-  if (arguments.is_on("moe_pad_expert_input_to_capacity")) {
-    job.capacity = std::max(arguments.real("moe_expert_capacity_factor").value_or(0), 0.0);
-  }
-  if (job.capacity == 0 && arguments.real("moe_expert_capacity_factor") > 0.0) {
-    job.not_modelled.emplace_back("the tokens that --moe-expert-capacity-factor drops");
-  }
-  job.fused_permute = arguments.is_on("moe_permute_fusion");
-  job.fused_router = arguments.is_on("moe_router_fusion");
-  job.grouped_gemm = arguments.is_on("moe_grouped_gemm", arguments.release->grouped_gemm_by_default);
-  if (job.capacity == 0 && job.mesh.ep > 1 && !arguments.is_on("moe_router_force_load_balancing")) {
-    job.not_modelled.emplace_back("uneven routing among the experts");
-  }
-}
-
-void read_kernels(const Arguments& arguments, Job& job) {
-  const std::string backend =
-      arguments.choice("attention_backend", {"auto", "flash", "fused", "unfused", "local"});
-  const bool local = arguments.text("transformer_impl") == "local" && !arguments.is_on("use_flash_attn");
-  job.fused_attention = backend != "unfused" && backend != "local" && !local;
-  job.attention_dropout = arguments.real("attention_dropout").value_or(0.1) > 0;
-  job.hidden_dropout = arguments.real("hidden_dropout").value_or(0.1) > 0;
-  if (arguments.is_on("cross_entropy_loss_fusion")) {
-    const std::string kernel = arguments.choice("cross_entropy_fusion_impl", {"native", "te", "liger"});
-    job.cross_entropy = kernel == "native" ? CrossEntropy::fused : CrossEntropy::in_place;
-    if (kernel == "liger") job.not_modelled.push_back(spelled("cross_entropy_fusion_impl", {kernel}));
-  }
-  if (job.mesh.cp == 1) return;
-  const std::string exchange = arguments.text("cp_comm_type").value_or("p2p");
-  const auto kinds = split(exchange, ' ');
-  if (kinds.front() == "a2a") job.context = ContextExchange::all_to_all;
-  if (kinds.front().starts_with("all")) job.context = ContextExchange::all_gather;
-  const bool mixed = std::ranges::count(kinds, kinds.front()) != std::ssize(kinds);
-  if (mixed || (job.context == ContextExchange::ring && kinds.front() != "p2p")) {
-    job.not_modelled.push_back(spelled("cp_comm_type", {exchange}));
-  }
-}
-
 std::string remedy_flags(const Trainer& trainer, const Job& job, const Edit& edit) {
   if (edit.key == "microbatches") {
     const std::uint64_t sequences =
@@ -155,6 +119,7 @@ void complete_under_megatron(const Arguments& arguments, Job& job) {
     (finding.severity == Severity::error ? job.refusals : job.warnings).push_back(std::move(finding));
   }
   std::ranges::move(layout_refusals, std::back_inserter(job.refusals));
+  if (const auto conflict = conflict_of_batches(arguments)) job.warnings.push_back(*conflict);
   if (job.refusals.empty()) job.refusals = refusals_of_other_batches(arguments, job);
 }
 
@@ -167,6 +132,11 @@ void note_assumptions(Job& job) {
         fmt::format("the vision tower makes {} tokens of each sequence, from one image; change that with `-- "
                     "--image-tokens N`",
                     job.batch.image_tokens));
+  }
+  if (job.mesh.ep > 1 && !job.routing.load) {
+    job.assumed.emplace_back(
+        "the router spreads tokens about as unevenly as in published runs; if the fullest expert rank always "
+        "gets more, give its share with `-- --expert-load FACTOR`");
   }
   std::vector<std::string> kinds;
   for (const auto& [mixer, name] : {std::pair{Mixer::delta_net, "gated delta net"},
@@ -194,7 +164,6 @@ Job job_of(const Arguments& arguments) {
   job.schedule = schedule_choice_of(arguments);
   job.overlap = overlap_of(arguments);
   job.precision = precision_of(arguments);
-  if (job.shape.experts.number > 0) read_experts(arguments, job);
   read_kernels(arguments, job);
   (trainer.complete != nullptr ? trainer.complete : complete_under_megatron)(arguments, job);
   list_unmodelled(arguments, job);

@@ -31,11 +31,8 @@ std::vector<Id> batch_steps_of(const Arguments& arguments) {
 
 /// A job whose sequences may be shorter than `seq` is priced as if none were.
 void note_shorter_sequences(Job& job) {
-  const Batch& batch = job.batch;
-  job.assumed.push_back(fmt::format("every sequence has {} tokens, the most that the job allows", batch.seq));
-  if (batch.token_budget < batch.seq) {
-    job.memory_savers.push_back(fmt::format("sequences of fewer than {} tokens", batch.seq));
-  }
+  job.assumed.push_back(full_length_assumption(job));
+  if (job.batch.token_budget < job.batch.seq) job.memory_savers.push_back(shorter_sequences(job));
 }
 
 /// Why the job would be refused with another batch, or nothing.
@@ -76,6 +73,12 @@ void read_batch(const Arguments& arguments, Job& job) {
   batch.token_budget =
       on_each_gpu ? 1.0 * *on_each_gpu * job.mesh.cp : arguments.number("microbatch_tokens").value_or(0);
   if (arguments.is_on("shorter_sequences")) note_shorter_sequences(job);
+}
+
+std::optional<Finding> conflict_of_batches(const Arguments& arguments) {
+  if (!arguments.flagged(steps_name) || !arguments.flagged("global_batch_size")) return std::nullopt;
+  return arguments.refusal_at(
+      {steps_name}, fmt::format("Megatron's {} needs --global-batch-size left out", flag_of(steps_name)));
 }
 
 std::vector<Finding> refusals_of_other_batches(const Arguments& arguments, const Job& job) {

@@ -26,7 +26,6 @@ class Validator {
 
   std::vector<Finding> run() && {
     check_sizes();
-    check_batches();
     check_shape();
     check_layers();
     check_positions();
@@ -102,11 +101,6 @@ class Validator {
     need((release_.rope_past_max_positions && !has_table) ||
              job_.batch.seq <= arguments_.number("max_position_embeddings").value_or(job_.batch.seq),
          "max_position_embeddings", fmt::format("at least the sequence length, {}", job_.batch.seq));
-  }
-
-  void check_batches() {
-    need(!arguments_.flagged("step_batch_size_schedule") || !arguments_.flagged("global_batch_size"),
-         "step_batch_size_schedule", "--global-batch-size left out");
   }
 
   void check_positions() {
@@ -225,7 +219,7 @@ class Validator {
   }
 
   bool has_delayed_scaling() const {
-    return job_.precision.fp8 && arguments_.text("fp8_recipe").value_or("delayed") == "delayed";
+    return job_.precision.fp8 && job_.precision.recipe == Fp8Recipe::delayed;
   }
 
   void check_recompute() {
@@ -336,7 +330,7 @@ class Validator {
 
   void check_dispatcher() {
     const std::string backend = arguments_.text("moe_flex_dispatcher_backend").value_or("deepep");
-    const bool flex = job_.dispatcher == Dispatcher::deepep;
+    const bool flex = job_.has_flex_dispatcher();
     need((flex && backend == "deepep") || !arguments_.is_on("moe_enable_deepep"), "moe_enable_deepep",
          "--moe-token-dispatcher-type flex, with its backend deepep");
     need(!flex || mesh_.etp * mesh_.ep > 1 || (backend == "hybridep" && release_.hybridep_on_one_gpu),

@@ -41,6 +41,7 @@ class TorchJob {
     // Without expert parallelism, the tensor ranks divide the experts like any other MLP.
     if (job_.mesh.ep == 1 && job_.shape.experts.number > 0) job_.mesh.etp = job_.mesh.tp;
     ignore_megatrons_schedule(arguments_, job_);
+    job_.fused_wgrad = false;
     const bool rounds_divide = read_batch();
     job_.refusals = megatron::validate_sizes(job_, arguments_);
     if (job_.refusals.empty() && !rounds_divide) refuse_batch();

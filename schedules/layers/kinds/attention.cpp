@@ -7,6 +7,10 @@
 namespace pipevet::kinds {
 namespace {
 
+// Rotary positions on the queries and keys. Unfused, they are a chain of slices, products and sums.
+constexpr Touches fused_positions{.forward = 2, .backward = 2, .launches = 4};
+constexpr Touches plain_positions{.forward = 11, .backward = 13, .launches = 20};
+
 Reach reach_of(const Shape& shape, double seq, bool local) {
   if (!local) return Reach::causal(seq, seq);
   const double window = std::min<double>(shape.window, seq);
@@ -52,7 +56,7 @@ void list_attention_core(Lister& out, const Heads& heads, const Reach& reach) {
     scores.method = Scores::unfused;
     scores.most_keys = job.batch.seq;
     const double bytes = scores.queries * scores.most_keys * out.value;
-    out.add(scores).keeping(bytes * (scores.dropout ? 2.5 : 1)).needing(bytes);
+    out.add(scores).keeping(bytes * (scores.dropout ? 2.5 : 1), Offload::core_attn).needing(bytes);
   }
   if (job.mesh.cp > 1) {
     // A ring merges a result for each rank. The others reorder what they exchange.
@@ -65,10 +69,10 @@ void list_attention_core(Lister& out, const Heads& heads, const Reach& reach) {
   out.recompute(Recompute::core_attn, first);
 }
 
-/// The projection shares attention's saved result, unless that is cast or exchanged on the way.
+/// The projection shares attention's saved result, unless that is cast, or merged from the context ranks.
 void list_attention_output(Lister& out, double width) {
   const Job& job = out.job;
-  const bool copies = job.precision.fp8 || (job.mesh.cp > 1 && job.context == ContextExchange::all_to_all);
+  const bool copies = job.precision.fp8 || job.mesh.cp > 1;
   out.linear({out.tokens, width, out.hidden}, Role::projection)
       .holding(out.shape.bias ? out.hidden : 0)
       .keeping(out.tokens * width * (out.value + (copies ? out.operand : 0)), Offload::attn_proj);
@@ -87,7 +91,7 @@ void list_attention(Lister& out, bool local) {
   const double all = out.tokens * (query + (2 * key));
 
   out.linear({out.tokens, out.hidden, projected}, Role::projection).holding(shape.qkv_bias ? projected : 0);
-  out.pointwise(out.tokens * (query + key), {.forward = 2, .backward = 2, .launches = 4});  // Positions.
+  out.pointwise(out.tokens * (query + key), out.job.fused_rope ? fused_positions : plain_positions);
   out.pointwise(all, {.backward = 2})
       .holding(shape.sinks ? heads : 0)
       .keeping(all * out.value, Offload::core_attn);

@@ -1,6 +1,8 @@
 // A mixture of experts: the router, the shared experts, and the routed experts with the sorting of their
 // tokens.
 
+#include <algorithm>
+
 #include "schedules/layers/kinds/lister.h"
 
 namespace pipevet::kinds {
@@ -8,7 +10,7 @@ namespace {
 
 void list_permutation(Lister& out, double rows) {
   out.pointwise(rows * out.hidden, out.job.fused_permute
-                                       ? Touches{.forward = 2, .backward = 2, .launches = 3}
+                                       ? Touches{.forward = 2.5, .backward = 2.5, .launches = 3}
                                        : Touches{.forward = 3, .backward = 5, .launches = 6});
 }
 
@@ -34,10 +36,10 @@ void list_shared_experts(Lister& out) {
 }
 
 /// Tokens are sorted by expert on the way in, and back on the way out. The all-to-all dispatcher also undoes
-/// the permutation that came before it.
+/// the permutation that came before it. Unfused, the last of these saves the tokens that it adds up.
 void list_routed_experts(Lister& out, double routed) {
   const Job& job = out.job;
-  const double rows = routed * job.mesh.etp;
+  const double rows = routed * job.mesh.etp * job.routing.load.value_or(1);
   const double values = rows * out.hidden;
   const double local = 1.0 * out.shape.experts.number / job.mesh.ep;
   out.add(Pointwise{.touches = {.launches = job.grouped_gemm ? 0 : 10 * (local - 1)}})
@@ -55,25 +57,34 @@ void list_routed_experts(Lister& out, double routed) {
     list_permutation(out, rows);
   }
   if (exchanges) list_permutation(out, routed);
+  if (!job.fused_permute) out.keep((exchanges ? routed : rows) * out.hidden * out.value);
+  if (job.routing.rank_capacity > 0 && !job.routing.stashes) {
+    const double unused = std::max((routed * job.mesh.etp * job.routing.rank_capacity) - rows, 0.0);
+    const double width = 1.0 * out.shape.experts.ffn / job.mesh.etp;
+    out.keep(unused * (((out.hidden + width) * out.operand) + ((out.shape.gated ? 2 : 1) * width * out.value)));
+  }
 }
 
 }  // namespace
 
 void list_experts(Lister& out) {
   const double routed = out.own_tokens * out.job.routed_copies();
+  out.set_module(CudaGraphs::moe_router);
   out.input_norm(true, Offload::mlp_norm);
   const Id first = out.next();
   list_router(out);
   out.set_adapted(out.job.tuning.adapts_mlp);
   list_shared_experts(out);
+  out.set_module(CudaGraphs::moe_preprocess);
   if (out.job.dispatcher == Dispatcher::alltoall) list_permutation(out, routed);
   out.recompute(Recompute::moe, first);
 
   out.begin(LayerNode::mlp);
+  out.set_module(CudaGraphs::moe);
   list_routed_experts(out, routed);
   out.recompute(Recompute::moe, 0);
   out.residual();
-  out.exchange(Exchange::experts, out.own_tokens * out.hidden);
+  out.exchange(Exchange::experts, out.own_tokens * out.hidden * out.job.routing.load.value_or(1));
 }
 
 }  // namespace pipevet::kinds

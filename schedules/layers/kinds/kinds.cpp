@@ -12,6 +12,7 @@ namespace {
 void list_mixer(Lister& out, Mixer mixer) {
   if (mixer == Mixer::absent) return;
   out.set_adapted(out.job.tuning.adapts_mixer);
+  out.set_module(mixer == Mixer::mamba ? CudaGraphs::mamba : CudaGraphs::attn);
   out.input_norm(mixer == Mixer::latent_attention || mixer == Mixer::sparse_attention, Offload::attn_norm);
   switch (mixer) {
     case Mixer::absent: break;
@@ -39,12 +40,14 @@ void list_lookup(Lister& out, double weights) {
 void list_mtp(Lister& out) {
   out.begin(LayerNode::mtp);
   out.set_adapted(false);
+  out.set_module({});
   list_lookup(out, 0);
   for (int norm = 0; norm < 3; ++norm) out.hidden_norm();
   out.linear({out.tokens, 2 * out.hidden, out.hidden / out.tp})
       .keeping(2 * out.own_tokens * out.hidden * out.operand);
 }
 
+/// Megatron's own fused kernel makes the gradient in a second fp32 copy of the logits.
 void list_cross_entropy(Lister& out, double logits) {
   if (out.job.cross_entropy == CrossEntropy::in_place) {
     out.pointwise(logits, {.forward = 6, .backward = 2, .launches = 4}).keeping(logits * out.value);
@@ -54,7 +57,7 @@ void list_cross_entropy(Lister& out, double logits) {
   out.pointwise(logits, fused ? Touches{.forward = 10, .backward = 5, .launches = 10}
                               : Touches{.forward = 17, .backward = 7, .launches = 20})
       .keeping(logits * 4)
-      .needing(logits * out.value);
+      .needing(logits * (out.value + (fused ? 4 : 0)));
 }
 
 }  // namespace
@@ -77,8 +80,7 @@ Listing list_embedding(const Job& job) {
   return std::move(out).finish();
 }
 
-/// Each MTP layer has logits of its own. The output layer hands autograd a gradient the size of its weight,
-/// though it has already added the real one to the sum.
+/// Each MTP layer has logits of its own.
 Listing list_loss(const Job& job) {
   Lister out(job);
   const double width = job.padded_vocab() / out.tp;
@@ -88,7 +90,7 @@ Listing list_loss(const Job& job) {
     Operation& output =
         out.linear({.rows = out.tokens, .in = out.hidden, .out = width, .wide = true}, Role::table);
     output.keeping(out.own_tokens * out.hidden * out.value)
-        .needing(((output.frozen ? 0 : width) + (2 * out.tokens)) * out.hidden * out.value);
+        .needing(((output.frozen || job.fused_wgrad ? 0 : width) + (2 * out.tokens)) * out.hidden * out.value);
     if (head > 0) output.weights = 0;
     list_cross_entropy(out, out.tokens * width);
   }

@@ -18,7 +18,7 @@ void Lister::begin(LayerNode::Kind kind) { listing_.nodes.emplace_back(kind).ope
 
 Operation& Lister::add(const Kernel& kernel) {
   return listing_.nodes.back().operations.emplace_back(
-      Operation{.kernel = kernel, .role = role_, .frozen = frozen_});
+      Operation{.kernel = kernel, .role = role_, .frozen = frozen_, .graphed = graphed_});
 }
 
 /// An adapter is two narrow products beside the frozen one, whose result is added to that one's.
@@ -29,7 +29,7 @@ Operation& Lister::linear(const Product& product, std::optional<Role> role) {
     return operation;
   };
   if (const double rank = job.tuning.lora_rank; adapted_ && rank > 0) {
-    const auto [rows, in, out, matrices, wide] = product;
+    const auto [rows, in, out, matrices, wide, fused] = product;
     weighted({rows, in, rank, matrices, true}).keeping(rows * rank * value).frozen = false;
     weighted({rows, rank, out, matrices, true}).frozen = false;
     pointwise(rows * out, {.forward = 3, .backward = 1});
@@ -51,8 +51,7 @@ void Lister::input_norm(bool is_own_module, std::optional<Offload::Module> offlo
   const Id first = next();
   hidden_norm().keeping(0, is_own_module ? offload : std::nullopt);
   const bool feeds_qkv = offload == Offload::attn_norm;
-  add(Pointwise{.touches = {.launches = 0}})
-      .keeping(own_tokens * hidden * operand, feeds_qkv ? std::optional(Offload::qkv_linear) : std::nullopt);
+  keep(own_tokens * hidden * operand, feeds_qkv ? std::optional(Offload::qkv_linear) : std::nullopt);
   if (is_own_module) recompute(Recompute::layernorm, first, own_tokens * hidden * value);
 }
 

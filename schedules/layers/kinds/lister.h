@@ -19,6 +19,8 @@ class Lister {
   void set_adapted(bool adapted) { adapted_ = adapted; }
   /// Says whether the weights that are added from now on get no gradients.
   void set_frozen(bool frozen) { frozen_ = frozen; }
+  /// Says which module's CUDA graph, if the job has one, holds the operations that are added from now on.
+  void set_module(std::optional<CudaGraphs::Module> module) { graphed_ = module && job.graphs.has(*module); }
 
   Operation& add(const Kernel& kernel);
   Operation& pointwise(double values, Touches touches) { return add(Pointwise{values, touches}); }
@@ -33,8 +35,12 @@ class Lister {
   void input_norm(bool is_own_module, std::optional<Offload::Module> offload = {});
   /// The addition of a mixer's or an MLP's result to the layer's input.
   void residual();
+  /// Bytes that the forward keeps with no kernel of its own.
+  Operation& keep(double bytes, std::optional<Offload::Module> offload = {}) {
+    return add(Pointwise{.touches = {.launches = 0}}).keeping(bytes, offload);
+  }
 
-  void exchange(Exchange::Kind kind, double values) { listing_.exchanges.push_back({kind, values}); }
+  void exchange(Exchange::Kind kind, double values) { listing_.exchanges.push_back({kind, values * value}); }
   /// The collectives around a pair of products that the tensor ranks divide.
   void tensor_exchange() { exchange(Exchange::tensor, tokens * hidden); }
 
@@ -62,6 +68,7 @@ class Lister {
   Listing listing_;
   Role role_ = Role::other;
   bool adapted_ = false;
+  bool graphed_ = false;
   bool frozen_;
 };
 

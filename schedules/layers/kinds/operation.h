@@ -18,6 +18,7 @@ struct Product {
   double out = 0;
   double matrices = 1;
   bool wide = false;  ///< It stays in the model's own precision under fp8.
+  bool fused = false;  ///< One kernel runs all its matrices, which the GPU tells apart by itself.
 };
 
 /// How often some memory-bound kernels read or write each value, and how many kernels they are.
@@ -84,6 +85,7 @@ struct Operation {
   std::optional<Offload::Module> offload{};  ///< The module whose offloading takes `saved` off the GPU.
   bool frozen = false;                       ///< Its weights get no gradients.
   bool forward_only = false;                 ///< No gradient passes through it.
+  bool graphed = false;                      ///< A CUDA graph launches it.
 
   Operation& holding(double more_weights) {
     weights += more_weights;
@@ -118,7 +120,7 @@ struct Exchange {
   };
 
   Kind kind = tensor;
-  double values = 0;  ///< Values of the tensor as one GPU has it; for `tensor`, once it is gathered.
+  double bytes = 0;  ///< Bytes of the tensor as one GPU has it; for `tensor`, once it is gathered.
 };
 
 /// The operations that one node of a program stands for, in the order of the forward.

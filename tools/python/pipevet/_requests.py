@@ -39,6 +39,8 @@ class InputRequest:
     launch: int = 0
     words: list[str] = field(default_factory=list)
     model: str | None = None
+    lengths: str | None = None
+    calibrate: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     torch: str | None = None
     megatron: str | None = None
@@ -112,6 +114,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "block": texts,
     "words": texts,
     "model": str,
+    "lengths": str,
+    "calibrate": texts,
     "env": _variables,
     "launch": lambda value: whole("launch", value, least=0),
     "flags": lambda value: shlex.split(value) if isinstance(value, str) else texts(value),

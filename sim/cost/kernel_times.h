@@ -27,10 +27,11 @@ struct OpCost {
   OpCost recomputed(double kept) const;
 };
 
-/// Prices the operations that models are made of, on one GPU and in one precision.
-class Kernels {
+/// Prices the operations that models are made of, on one GPU and in a job's precision. Every time of a kernel
+/// comes from here.
+class KernelTimes {
  public:
-  Kernels(const Gpu& gpu, const Precision& precision);
+  KernelTimes(const Gpu& gpu, const Job& job);
 
   OpCost price(const kinds::Operation& operation) const;
   /// Milliseconds to read or write so many bytes of the GPU's memory.
@@ -44,7 +45,11 @@ class Kernels {
   OpCost time_of(const kinds::TableGradient& gradient) const;
   OpCost unfused_time_of(const kinds::Scores& scores) const;
 
+  Work cast_time(const kinds::Product& product, double width) const;
+
   Precision precision_;
+  bool fused_wgrad_;
+  bool transposes_;  ///< Whether a cast to fp8 also writes its tensor transposed.
   double sms_;
   double flops_;            ///< FLOPs in a millisecond of a matrix product.
   double fp8_flops_;        ///< FLOPs in a millisecond of an fp8 matrix product.
