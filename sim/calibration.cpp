@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "schedules/base/text.h"
-#include "sim/cost/knob.h"
 #include "sim/forecast.h"
 #include "sim/parallel.h"
 
@@ -25,16 +25,16 @@ struct Unknown {
   double most = 1e6;
 };
 
-const std::array unknowns{
-    Unknown{&Gpu::matmul_efficiency, KNOB(c_eff, 0.05), 1, 1},    Unknown{&Gpu::fp8_efficiency, KNOB(c_eff, 0.05), 1, 1},
-    Unknown{&Gpu::attention_efficiency, KNOB(c_eff, 0.05), 1, 1}, Unknown{&Gpu::memory_efficiency, KNOB(c_eff, 0.05), 1, 1},
-    Unknown{&Gpu::launch_us, KNOB(c_launch, 0.3)},                  Unknown{&Gpu::nvlink_gb_s, KNOB(c_nv, 0.15)},
-    Unknown{&Gpu::network_gb_s, KNOB(c_net, 0.25)},
+constexpr std::array unknowns{
+    Unknown{&Gpu::matmul_efficiency, 0.05, 1, 1},    Unknown{&Gpu::fp8_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::attention_efficiency, 0.05, 1, 1}, Unknown{&Gpu::memory_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::launch_us, 0.3},                  Unknown{&Gpu::nvlink_gb_s, 0.15},
+    Unknown{&Gpu::network_gb_s, 0.25},
 };
 /// How much the clocks of GPUs differ from cluster to cluster.
-#define pace_spread KNOB(c_pace, 0.04)
+constexpr double pace_spread = 0.04;
 /// The part of a run's error that is its own, and says nothing of any other run.
-#define run_noise KNOB(c_noise, 0.02)
+constexpr double run_noise = 0.04;
 constexpr double nudge = 0.05;
 constexpr Id most_rounds = 4;
 /// A figure that would move by less than this is left as it is.
@@ -94,10 +94,14 @@ Eigen::VectorXd improved(const Gpu& gpu, const RunTimer& timer, const Eigen::Vec
   for (const Id i : ids(size)) gpus.push_back(shifted(gpu, shifts + (nudge * Eigen::VectorXd::Unit(size, i))));
   const Eigen::MatrixXd errors = timer.errors(gpus);
   const Eigen::MatrixXd slopes = (errors.rightCols(size).colwise() - errors.col(0)) / nudge;
-  const Eigen::MatrixXd gains = covariance_of_unknowns() * slopes.transpose();
+  const Eigen::VectorXd unexplained = (slopes * shifts) - errors.col(0);
+  Eigen::MatrixXd gains = covariance_of_unknowns() * slopes.transpose();
+  // Runs that lie further off than the spreads allow for show that this cluster is an unusual one.
+  const double expected = (slopes * gains).trace() + (run_noise * run_noise * static_cast<double>(slopes.rows()));
+  gains *= std::max(unexplained.squaredNorm() / expected, 1.0);
   Eigen::MatrixXd doubt = slopes * gains;
   doubt.diagonal().array() += run_noise * run_noise;
-  Eigen::VectorXd next = gains * doubt.llt().solve((slopes * shifts) - errors.col(0));
+  Eigen::VectorXd next = gains * doubt.llt().solve(unexplained);
   for (const Id i : ids(size)) {
     const double now = gpu.*unknowns.at(i).figure;
     next[i] = std::clamp(next[i], -2.0, std::min(std::log(unknowns.at(i).most / now), 2.0));

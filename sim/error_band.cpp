@@ -9,7 +9,7 @@ namespace {
 
 // A job is bound by the host or by the network once that takes this share of its layers' time.
 constexpr double host_share = 0.1;
-constexpr double network_share = 0.25;
+constexpr double network_share = 0.2;
 /// The error that each setting adds, of those that may change time and are not modelled. They are taken to be
 /// independent.
 constexpr double unmodelled_error = 0.05;

@@ -78,7 +78,8 @@ LayerPricer::LayerPricer(const Job& job, const Gpu& gpu, const KernelTimes& kern
 
 double LayerPricer::pass_ms() const { return pass_launches * launch_ms_; }
 
-/// An offloaded tensor is back on the GPU while its node's backward runs.
+/// An offloaded tensor is back on the GPU while its node's backward runs, and the next layer's is on its way.
+/// In a combined step the forward's has yet to leave.
 void LayerPricer::add_node(Draft& draft, const kinds::Node& node) const {
   const auto price = [&](Id first, Id end) {
     OpCost sum;
@@ -109,7 +110,7 @@ void LayerPricer::add_node(Draft& draft, const kinds::Node& node) const {
   }
   keep_until(count(node.operations));
   total.saved -= offloaded;
-  total.scratch += offloaded;
+  total.scratch += offloaded * (job_.schedule.combined ? 3 : 2);
   draft.offloaded += offloaded;
   draft.compute[node.kind] = total;
 }

@@ -19,7 +19,7 @@ UNSEEN = HERE / "unseen.json"
 RECORD = HERE / "predicted.json"
 FIGURES = ("step_s", "peak_allocated_gib", "last_rank_peak_gib")
 # The share of the cross-validation's errors that a band holds.
-COVERED = 0.85
+COVERED = 0.8
 
 
 def predictions_of(runs: list[Run]) -> dict[Run, Json]:

@@ -11,6 +11,8 @@
 namespace pipevet::report {
 namespace {
 
+std::string milliseconds(double time) { return time < 1000 ? fmt::format("{:.4g} ms", time) : fmt::format("{:.0f} ms", time); }
+
 std::string sides_table(const measured::MeasuredIteration& step, const Summary& observed,
                         const Summary& simulated, double replayed) {
   std::vector<Cells> rows{{"rank", "measured busy", "bubble", "simulated busy", "bubble"}};
@@ -18,12 +20,12 @@ std::string sides_table(const measured::MeasuredIteration& step, const Summary& 
     Cells& cells = rows.emplace_back(1, std::to_string(step.recorded_ranks[rank]));
     for (const RankSummary& side : {observed.ranks[rank], simulated.ranks[rank]}) {
       cells.insert(cells.end(),
-                   {fmt::format("{:.4g} ms", side.busy), fmt::format("{:.1f}%", 100 * side.bubble)});
+                   {milliseconds(side.busy), fmt::format("{:.1f}%", 100 * side.bubble)});
     }
   }
-  std::string text = fmt::format("{}\nthe step takes {:.4g} ms, and {:.4g} ms at each stage's usual costs\n",
-                                 aligned(rows), step.makespan, simulated.makespan);
-  text += fmt::format("with each pass's and message's own time, the engine finds {:.4g} ms\n", replayed);
+  std::string text = fmt::format("{}\nthe step takes {}, and {} at each stage's usual costs\n",
+                                 aligned(rows), milliseconds(step.makespan), milliseconds(simulated.makespan));
+  text += fmt::format("with each pass's and message's own time, the engine finds {}\n", milliseconds(replayed));
   if (step.replicas.size() > 1) {
     text += fmt::format("this is replica {}, the slowest of {}\n", step.replicas.front().number, step.replicas.size());
   }

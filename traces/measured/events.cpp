@@ -95,6 +95,8 @@ class EventReader {
     event.process = numbered ? static_cast<Id>(process) : 0;
     if (event.name == "thread_name") events_.threads[{event.process, event.thread}] = std::move(given_name);
     if (!complete || is_passed_over(event)) return;
+    // NDTimeline shortens a collective by its wait for other ranks, whose clocks may differ.
+    if (event.name == event.category && event.step >= 0 && event.mb < 0) length = std::max(length, 0.0);
     const bool sensible = std::abs(start) < 1e17 && length >= 0 && length < 1e15;
     if (!sensible) json_.fail(place, "a complete event needs a `ts`, and a `dur` from 0 up");
     if (event.is_pass && !numbered) json_.fail(place, "a pass needs a number as its `pid`");
