@@ -20,15 +20,18 @@ namespace {
 /// A figure that a run can correct.
 struct Unknown {
   double Gpu::* figure;
-  double spread;     ///< How much clusters and releases differ in it alone, as a fraction.
-  double pace = 0;   ///< 1 if it follows the GPU's clock, and so goes with the others that do.
+  double spread;    ///< How much clusters and releases differ in it alone, as a fraction.
+  double pace = 0;  ///< 1 if it follows the GPU's clock, and so goes with the others that do.
   double most = 1e6;
 };
 
 constexpr std::array unknowns{
-    Unknown{&Gpu::matmul_efficiency, 0.05, 1, 1},    Unknown{&Gpu::fp8_efficiency, 0.05, 1, 1},
-    Unknown{&Gpu::attention_efficiency, 0.05, 1, 1}, Unknown{&Gpu::memory_efficiency, 0.05, 1, 1},
-    Unknown{&Gpu::launch_us, 0.3},                  Unknown{&Gpu::nvlink_gb_s, 0.15},
+    Unknown{&Gpu::matmul_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::fp8_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::attention_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::memory_efficiency, 0.05, 1, 1},
+    Unknown{&Gpu::launch_us, 0.3},
+    Unknown{&Gpu::nvlink_gb_s, 0.15},
     Unknown{&Gpu::network_gb_s, 0.25},
 };
 /// How much the clocks of GPUs differ from cluster to cluster.
@@ -91,13 +94,15 @@ class RunTimer {
 Eigen::VectorXd improved(const Gpu& gpu, const RunTimer& timer, const Eigen::VectorXd& shifts) {
   const Id size = count(unknowns);
   std::vector<Gpu> gpus{shifted(gpu, shifts)};
-  for (const Id i : ids(size)) gpus.push_back(shifted(gpu, shifts + (nudge * Eigen::VectorXd::Unit(size, i))));
+  for (const Id i : ids(size))
+    gpus.push_back(shifted(gpu, shifts + (nudge * Eigen::VectorXd::Unit(size, i))));
   const Eigen::MatrixXd errors = timer.errors(gpus);
   const Eigen::MatrixXd slopes = (errors.rightCols(size).colwise() - errors.col(0)) / nudge;
   const Eigen::VectorXd unexplained = (slopes * shifts) - errors.col(0);
   Eigen::MatrixXd gains = covariance_of_unknowns() * slopes.transpose();
   // Runs that lie further off than the spreads allow for show that this cluster is an unusual one.
-  const double expected = (slopes * gains).trace() + (run_noise * run_noise * static_cast<double>(slopes.rows()));
+  const double expected =
+      (slopes * gains).trace() + (run_noise * run_noise * static_cast<double>(slopes.rows()));
   gains *= std::max(unexplained.squaredNorm() / expected, 1.0);
   Eigen::MatrixXd doubt = slopes * gains;
   doubt.diagonal().array() += run_noise * run_noise;

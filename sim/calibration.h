@@ -35,8 +35,9 @@ struct Calibration {
   std::vector<Fit> fits{};
 };
 
-/// Moves the GPU's figures towards those that explain the runs. Each moves as far as the runs depend on it and
-/// as clusters differ in it, so that one run is enough. Throws InvalidInput for a run that cannot be timed.
+/// Moves the GPU's figures towards those that explain the runs. Each moves as far as the runs depend on it
+/// and as clusters differ in it, so that one run is enough. Throws InvalidInput for a run that cannot be
+/// timed.
 Calibration calibrate(const Gpu& gpu, std::span<const MeasuredRun> runs);
 
 }  // namespace pipevet

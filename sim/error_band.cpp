@@ -47,7 +47,8 @@ Bottleneck bottleneck_of(const JobCosts& costs) {
   const Job& job = model.job();
   TimeSpent spent;
   for (const Stage& stage : costs.stages()) {
-    for (const Id place : ids(count(stage.layers))) spent.add(model.layer(stage, place), job.schedule.combined);
+    for (const Id place : ids(count(stage.layers)))
+      spent.add(model.layer(stage, place), job.schedule.combined);
   }
   // Every pipeline rank waits for the first stage's gradients.
   spent.traffic += model.sync(costs.stages(), 0, true).all * job.pp / job.microbatches();

@@ -13,7 +13,8 @@ enum class Bottleneck : std::uint8_t {
 
 std::string_view name(Bottleneck bottleneck);
 
-/// How far a real run may lie from a prediction, as fractions. docs/accuracy.md says how often it lies further.
+/// How far a real run may lie from a prediction, as fractions. docs/accuracy.md says how often it lies
+/// further.
 struct ErrorBand {
   Bottleneck bound_by = Bottleneck::gpu;
   double step_s = 0;

@@ -138,7 +138,8 @@ Prediction predict(const Analysis& analysis, const JobCosts& costs, const Gpu& g
       if (memory.total() > peak.total()) peak = memory;
     });
   }
-  prediction.band = error_band_of(costs, gpu, std::ranges::min(prediction.peaks, {}, &Memory::total).total() / gib);
+  prediction.band =
+      error_band_of(costs, gpu, std::ranges::min(prediction.peaks, {}, &Memory::total).total() / gib);
   return prediction;
 }
 

@@ -20,7 +20,11 @@ double microseconds(double time) { return nanoseconds(time) / 1e3; }
 class TraceWriter {
  public:
   TraceWriter(const Analysis& analysis, Output& out, const JobCosts* costs)
-      : analysis_(analysis), program_(analysis.program), out_(out), costs_(costs), critical_(analysis.graph.size()) {
+      : analysis_(analysis),
+        program_(analysis.program),
+        out_(out),
+        costs_(costs),
+        critical_(analysis.graph.size()) {
     if (!analysis.timeline.complete) return;
     for (const Id node : critical_path(analysis)) critical_[node] = true;
   }

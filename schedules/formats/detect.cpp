@@ -62,8 +62,9 @@ bool any_statement(std::string_view text, Predicate holds) {
 /// A trace may also be the bare list of its events.
 Match probe_trace(const Sample& sample) {
   const std::string_view start = trim(sample.text.substr(0, 4096));
-  return certain_if(sample.keys.contains("traceEvents") ||
-                    (start.starts_with('[') && trim(start.substr(1)).starts_with('{') && holds_any(start, {R"("ph")"})));
+  return certain_if(
+      sample.keys.contains("traceEvents") ||
+      (start.starts_with('[') && trim(start.substr(1)).starts_with('{') && holds_any(start, {R"("ph")"})));
 }
 
 Match probe_config(const Sample& sample) {

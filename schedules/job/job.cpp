@@ -12,7 +12,8 @@ namespace {
 
 /// Tokens of the replica that gets the most sequences. Trainers even out sequences of known lengths.
 double replica_tokens(const Job& job) {
-  if (!job.batch.lengths.empty()) return std::max<double>(job.step_tokens().total / job.mesh.dp, job.batch.seq);
+  if (!job.batch.lengths.empty())
+    return std::max<double>(job.step_tokens().total / job.mesh.dp, job.batch.seq);
   return std::ceil(1.0 * job.batch.global / job.mesh.dp) * job.batch.seq;
 }
 

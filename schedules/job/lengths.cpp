@@ -34,9 +34,9 @@ Tokens sequence_in(std::string line, const std::string& file, Id line_number, Id
     sequence = sequence + Tokens{length, length * length};
   }
   if (sequence.total > most) {
-    throw InvalidInput(
-        fmt::format("this line is one sequence of {:.0f} tokens, and the job allows {}", sequence.total, most),
-        file, {line_number});
+    throw InvalidInput(fmt::format("this line is one sequence of {:.0f} tokens, and the job allows {}",
+                                   sequence.total, most),
+                       file, {line_number});
   }
   return sequence;
 }
@@ -133,13 +133,16 @@ UnevenMicrobatches deal_microbatches(const Job& job) {
   const std::vector<Sequences> replicas = microbatches_of_replicas(job);
   const double shortest = kinds::flops_per_token(job.shape, 1);
   const double slope = (kinds::flops_per_token(job.shape, job.batch.seq) - shortest) / job.batch.seq;
-  const auto flops = [&](const Tokens& tokens) { return (shortest * tokens.total) + (slope * tokens.squares); };
+  const auto flops = [&](const Tokens& tokens) {
+    return (shortest * tokens.total) + (slope * tokens.squares);
+  };
 
   std::vector<Sequences> groups;
   for (const Id replica : ids(count(replicas))) {
     if (replica % replicas_in_lockstep(job) == 0) groups.push_back(replicas[replica]);
-    std::ranges::transform(groups.back(), replicas[replica], groups.back().begin(),
-                           [&](const Tokens& a, const Tokens& b) { return std::ranges::max(a, b, {}, flops); });
+    std::ranges::transform(
+        groups.back(), replicas[replica], groups.back().begin(),
+        [&](const Tokens& a, const Tokens& b) { return std::ranges::max(a, b, {}, flops); });
   }
   return {std::ranges::max(groups, {}, [&](const Sequences& group) { return flops(sum_of(group)); }),
           std::ranges::max(replicas, {}, [&](const Sequences& own) { return most_in_flight(own, job.pp); })};

@@ -32,7 +32,10 @@ void GradientSync::launch(Id source, Id stage, CollectiveKind kind, Id in, Pendi
     const Id comm = experts ? groups_.edp : groups_.dp;
     if (comm == none || (experts && !has_experts)) continue;
     pending.results.push_back(out_.scratch());
-    pending.launches.push_back(out_.collective(comm, {.kind = kind, .in = in, .out = pending.results.back(), .owner = {.stage = stage, .experts = experts}}));
+    pending.launches.push_back(out_.collective(comm, {.kind = kind,
+                                                      .in = in,
+                                                      .out = pending.results.back(),
+                                                      .owner = {.stage = stage, .experts = experts}}));
   }
   out_.tag(source, {LayerNode::dp});
 }

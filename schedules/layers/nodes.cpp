@@ -216,7 +216,8 @@ void NodeWriter::exchange(Side& side, const LayerNode& node) {
 void NodeWriter::collective(Side& side, LayerNode node, Kind axis, Id comm, CollectiveKind kind) {
   if (comm == none) return;
   const Id result = out_.scratch();
-  out_.step(Op::wait, out_.collective(comm, {.kind = kind, .in = side.value, .out = result, .owner = {node.kind}}));
+  out_.step(Op::wait,
+            out_.collective(comm, {.kind = kind, .in = side.value, .out = result, .owner = {node.kind}}));
   side.value = result;
   node.kind = axis;
   out_.tag(step_, node);

@@ -32,7 +32,7 @@ class CostEntries {
   std::map<Id, Given> by_stage;  ///< The costs of steps. Those for all stages are under `none`.
   std::map<LayerNode::Kind, Given> by_node;
   std::map<LayerNode::Kind, double>
-      undirected;  ///< A node's cost in each direction that has none of its own.
+      undirected;                      ///< A node's cost in each direction that has none of its own.
   std::map<Id, double> by_microbatch;  ///< The factors of `mb@K`.
 
  private:

@@ -113,7 +113,8 @@ std::string CostTable::describe(const std::vector<const Program*>& programs) con
   }
   for (const std::string_view entry : split(text_, ',')) {
     const auto op = op_named(split(entry, '=').front());
-    if (!entry.empty() && !entry.starts_with("stages") && !entry.starts_with("mb@") && (!op || *op > Op::collective)) {
+    if (!entry.empty() && !entry.starts_with("stages") && !entry.starts_with("mb@") &&
+        (!op || *op > Op::collective)) {
       parts.emplace_back(entry);
     }
   }

@@ -115,7 +115,9 @@ std::string gpu_file(const Gpu& gpu) {
   return text + "\n}\n";
 }
 
-std::string_view key_of(double Gpu::* figure) { return std::ranges::find(figures, figure, &Figure::field)->key; }
+std::string_view key_of(double Gpu::* figure) {
+  return std::ranges::find(figures, figure, &Figure::field)->key;
+}
 
 std::vector<std::string> gpu_names() {
   std::vector<std::string> names;

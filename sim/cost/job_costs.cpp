@@ -51,7 +51,8 @@ double JobCosts::step(const Program& program, Id step) const {
   if (node.pass == none) return 0;
   const bool enters = two_streams && (node.kind == LayerNode::entry || node.kind == LayerNode::embedding);
   const bool paired = two_streams && program.extents[node.pass].partner != none;
-  return layer_cost_of(slowest_, program, node, node.kind).ms(node, paired) + (enters ? model_cost_.pass_ms() : 0);
+  return layer_cost_of(slowest_, program, node, node.kind).ms(node, paired) +
+         (enters ? model_cost_.pass_ms() : 0);
 }
 
 double JobCosts::transfer(const Program& program, const Transfer& transfer) const {

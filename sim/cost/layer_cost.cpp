@@ -3,8 +3,8 @@
 namespace pipevet {
 
 double hidden_bytes(const Job& job) {
-  return job.microbatch_tokens() / job.mesh.cp / (job.sequence_parallel ? job.mesh.tp : 1) * job.shape.hidden *
-         job.precision.value;
+  return job.microbatch_tokens() / job.mesh.cp / (job.sequence_parallel ? job.mesh.tp : 1) *
+         job.shape.hidden * job.precision.value;
 }
 
 double LayerCost::ms(const LayerNode& node, bool paired) const {

@@ -38,7 +38,7 @@ struct LayerCost {
   double backward_stretch =
       1;  ///< Factor on a backward's compute, for the host's launches and the slowest GPU.
   double paired_stretch = 1;  ///< Factor on compute in a combined step, where traffic also takes its share.
-  double host_ms = 0;  ///< Milliseconds by which the host holds a forward and a backward up.
+  double host_ms = 0;         ///< Milliseconds by which the host holds a forward and a backward up.
   Weights weights{};
 
   /// Milliseconds of the step that runs this node. `paired` says that it is part of a combined step.

@@ -5,7 +5,6 @@
 #include <map>
 #include <utility>
 
-
 namespace pipevet {
 namespace {
 
@@ -188,7 +187,8 @@ OpCost LayerPricer::traffic_of(const Draft& draft, bool holds_compute) const {
   for (const auto kind : LayerCost::traffic_kinds) {
     const LayerCost::Node& node = draft.layer_cost.nodes.at(kind);
     if (LayerCost::holds_compute(kind) != holds_compute || node.forward + node.input == 0) continue;
-    sum = sum + OpCost{{node.forward, node.forward_calls * launches}, {node.input, node.backward_calls * launches}};
+    sum = sum +
+          OpCost{{node.forward, node.forward_calls * launches}, {node.input, node.backward_calls * launches}};
   }
   return sum;
 }
@@ -200,11 +200,14 @@ void LayerPricer::add_stretches(Draft& draft) const {
   const OpCost held = traffic_of(draft, true);
   const OpCost aside = traffic_of(draft, false);
   const auto host_delay = [&](Work work) { return together(work.ms, work.launches * launch_ms_) - work.ms; };
-  const auto stretch = [&](Work own, double delay) { return pace_ * (own.ms == 0 ? 1 : 1 + (delay / own.ms)); };
+  const auto stretch = [&](Work own, double delay) {
+    return pace_ * (own.ms == 0 ? 1 : 1 + (delay / own.ms));
+  };
 
   double forward_delay = host_delay(compute.forward + held.forward + aside.forward);
   if (draft.has_experts() && job_.reads_token_counts()) {
-    forward_delay = std::max(forward_delay, host_delay(draft.compute[LayerNode::mlp].forward + aside.forward));
+    forward_delay =
+        std::max(forward_delay, host_delay(draft.compute[LayerNode::mlp].forward + aside.forward));
   }
   const Work backward = compute.input + compute.weight;
   const double backward_delay = host_delay(backward + held.input + aside.input);
@@ -212,7 +215,8 @@ void LayerPricer::add_stretches(Draft& draft) const {
   const Work both = compute.forward + backward;
   const Work other_stream = aside.forward + aside.input;
   const double taken = dispatcher_overlap * gpu_.overlap_cost * std::min(other_stream.ms, both.ms);
-  const double paired_delay = host_delay(both + held.forward + held.input + Work{taken, other_stream.launches});
+  const double paired_delay =
+      host_delay(both + held.forward + held.input + Work{taken, other_stream.launches});
 
   LayerCost& layer_cost = draft.layer_cost;
   layer_cost.forward_stretch = stretch(compute.forward, forward_delay);
@@ -239,7 +243,8 @@ LayerCost LayerPricer::finish(Draft draft) const {
 LayerCost LayerPricer::layer(const kinds::Listing& listing, Saving saving) const {
   Draft draft = draft_of(listing);
   add_graphs(draft);
-  if (job_.mesh.tp > 1) draft[LayerNode::tp] = traffic_.tensor(listing, draft.by_role[Role::projection].forward.ms);
+  if (job_.mesh.tp > 1)
+    draft[LayerNode::tp] = traffic_.tensor(listing, draft.by_role[Role::projection].forward.ms);
   if (job_.mesh.cp > 1) draft[LayerNode::cp] = traffic_.context(listing, draft.by_role[Role::core]);
   for (const Exchange& exchange : listing.exchanges) {
     if (exchange.kind == Exchange::experts) add_experts(draft, exchange);

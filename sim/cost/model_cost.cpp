@@ -122,8 +122,8 @@ double ModelCost::weight_bytes(const Weights& weights) const {
 /// A deferred weight gradient keeps the output layer's input and the gradient of its logits.
 double ModelCost::deferred_bytes() const {
   const double width = job_.shape.hidden + (job_.padded_vocab() / job_.mesh.tp);
-  return std::min(job_.deferred_wgrads, job_.microbatches()) * job_.microbatch_tokens() / job_.mesh.cp * width *
-         job_.precision.value;
+  return std::min(job_.deferred_wgrads, job_.microbatches()) * job_.microbatch_tokens() / job_.mesh.cp *
+         width * job_.precision.value;
 }
 
 /// Where a product adds its weight's gradient straight to the sum, one tensor for each shape of weight is

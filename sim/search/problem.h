@@ -99,8 +99,8 @@ struct PlacedProblem {
   Id pp;
   Id vp;
   Id microbatches;
-  Id limit;        ///< The most activations that a rank may hold at once.
-  double latency;  ///< The time of one transfer between ranks, in the unit of the costs.
+  Id limit;                     ///< The most activations that a rank may hold at once.
+  double latency;               ///< The time of one transfer between ranks, in the unit of the costs.
   std::vector<double> factors;  ///< For each microbatch, the factor on its passes.
   std::vector<Chain> chains;
   std::vector<Id> flow;  ///< All chains in the order of the data, so that each comes after its producers.

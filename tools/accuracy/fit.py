@@ -98,7 +98,10 @@ class Linearised:
         self.errors = errors(None)
         nudged = {key: errors(key) for key in KEYS_AND_TIMES}
         self.slopes = [
-            [(self.errors[i] - nudged[unknown.key][i]) / NUDGE * (run.gpu in unknown.gpus) for unknown in UNKNOWNS]
+            [
+                (self.errors[i] - nudged[unknown.key][i]) / NUDGE * (run.gpu in unknown.gpus)
+                for unknown in UNKNOWNS
+            ]
             for i, run in enumerate(runs)
         ]
 

@@ -34,7 +34,9 @@ def figures_by_id(predictions: dict[Run, Json]) -> dict[str, dict[str, float]]:
 
 
 def record(runs: list[Run]) -> None:
-    lines = [f" {json.dumps(run)}: {json.dumps(got)}" for run, got in figures_by_id(predictions_of(runs)).items()]
+    lines = [
+        f" {json.dumps(run)}: {json.dumps(got)}" for run, got in figures_by_id(predictions_of(runs)).items()
+    ]
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
@@ -84,13 +86,18 @@ def print_scores(path: Path, each_run: bool) -> None:
         for figure, score in scores.items():
             groups[figure, run.source].append(score)
             groups[figure, "all"].append(score)
-    print(f"\n{path.name}\n| figure | source | runs | mean / worst error | inside the band | median band | a peer's |")
+    print(
+        f"\n{path.name}\n| figure | source | runs | mean / worst error | inside the band | median band | a peer's |"
+    )
     print("|---" * 7 + "|")
     for (figure, source), found in sorted(groups.items()):
         bands = [band for _, band, _ in found if band]
         inside = sum(abs(error) <= band for error, band, _ in found if band)
         held = f"{100 * inside / len(bands):.0f}% | {100 * statistics.median(bands):.0f}%" if bands else " | "
-        ours, theirs = spread([score[0] for score in found]), spread([score[2] for score in found if score[2]])
+        ours, theirs = (
+            spread([score[0] for score in found]),
+            spread([score[2] for score in found if score[2]]),
+        )
         print(f"| {figure} | {source} | {len(found)} | {ours} | {held} | {theirs} |")
 
 
@@ -99,7 +106,9 @@ def print_calibrated(path: Path) -> None:
     for run, before, after in calibration_errors(read_runs(path)):
         for key in (f"{run.source}, {run.gpu}", "all"):
             groups[key].append((before, after))
-    print(f"\n{path.name}\n| source | runs | mean error | after calibration on one other run |\n|---|---|---|---|")
+    print(
+        f"\n{path.name}\n| source | runs | mean error | after calibration on one other run |\n|---|---|---|---|"
+    )
     for key, found in sorted(groups.items()):
         before, after = (100 * statistics.mean(errors) for errors in zip(*found, strict=True))
         print(f"| {key} | {len(found)} | {before:.1f}% | {after:.1f}% |")

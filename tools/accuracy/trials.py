@@ -30,7 +30,9 @@ def calibrated_gpu(run: Run) -> Json:
 def calibration_errors(runs: list[Run]) -> Iterator[tuple[Run, float, float]]:
     """Each run's error without calibration, and its mean error after one on another of its source and GPU."""
     timed = [run for run in runs if run.is_timed and run.flags]
-    others = {run: [b for b in timed if b != run and (b.source, b.gpu) == (run.source, run.gpu)] for run in timed}
+    others = {
+        run: [b for b in timed if b != run and (b.source, b.gpu) == (run.source, run.gpu)] for run in timed
+    }
     timed = [run for run in timed if others[run]]
     gpus = dict(zip(timed, in_parallel(calibrated_gpu, timed), strict=True))
 
@@ -42,10 +44,15 @@ def calibration_errors(runs: list[Run]) -> Iterator[tuple[Run, float, float]]:
 
 
 def pairs(runs: list[Run]) -> Iterator[tuple[Run, Run, str]]:
-    """The timed runs that give sizes and differ in one of them, with that setting."""
+    """The timed runs that give sizes and differ in one of them, with that setting.
+
+    Profiled stages say nothing of what a step costs once, so those runs are not set apart by their batch.
+    """
     for a, b in itertools.combinations([run for run in runs if run.is_timed and "flags" not in run.row], 2):
-        differences = [key for key in (a.row | b.row).keys() - NO_SETTINGS if a.row.get(key) != b.row.get(key)]
-        if len(differences) == 1:
+        differences = [
+            key for key in (a.row | b.row).keys() - NO_SETTINGS if a.row.get(key) != b.row.get(key)
+        ]
+        if len(differences) == 1 and (a.flags or differences != ["global_batch"]):
             yield a, b, differences[0]
 
 
@@ -69,5 +76,7 @@ def pairs_in_order(predictions: dict[Run, Json]) -> tuple[int, list[str]]:
             continue
         ordered += 1
         if (measured > 1) != (predicted > 1):
-            wrong.append(f"{a.id} and {b.id} differ in {setting}: {measured:.3f} times, and not {predicted:.3f}")
+            wrong.append(
+                f"{a.id} and {b.id} differ in {setting}: {measured:.3f} times, and not {predicted:.3f}"
+            )
     return ordered, wrong

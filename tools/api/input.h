@@ -16,7 +16,7 @@ struct LoadedJob {
   Measured measured{};                 ///< A log's own figures. Empty once the request has changed the job.
   std::vector<std::string> assumed{};  ///< What the file leaves open, and what is taken for it.
   std::optional<Gpu> gpu{};
-  Releases releases{};  ///< The releases that the request or a log names.
+  Releases releases{};                       ///< The releases that the request or a log names.
   std::optional<Calibration> calibration{};  ///< How `gpu` came from the one that was asked for, if it did.
 };
 

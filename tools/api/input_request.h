@@ -40,7 +40,7 @@ struct JobOptions {
       megatron_flags{};  ///< Megatron's flags, and the framework's own overrides, which override the file.
   std::vector<std::string>
       words{};  ///< What follows the file: a model's config, a script's arguments, or overrides.
-  std::optional<std::string> model{};  ///< The path of the model's config.json, or of its folder.
+  std::optional<std::string> model{};    ///< The path of the model's config.json, or of its folder.
   std::optional<std::string> lengths{};  ///< The path of a file with the lengths of a step's sequences.
   /// Runs on the same cluster to calibrate the GPU by: each a Megatron log, or a job's file and `=SECONDS`.
   std::vector<std::string> calibrations{};

@@ -149,8 +149,9 @@ Input JobSource::input(const Arguments& variant) const {
   const Arguments all = arguments(variant);
   auto [job, assumed_release] = job_of(all);
   if (lengths && job.refusals.empty()) set_lengths(job, *lengths);
-  LoadedJob loaded{std::move(job), changes(file.arguments, all) ? Measured() : file.measured, file.assumed,
-                   gpu, releases(), calibration};
+  LoadedJob loaded{std::move(job), changes(file.arguments, all) ? Measured() : file.measured,
+                   file.assumed,   gpu,
+                   releases(),     calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   if (!assumed_release.empty()) loaded.assumed.push_back(assumed_release);
   BuiltProgram built = schedule_of(

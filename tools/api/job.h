@@ -32,7 +32,7 @@ struct JobSource {
   JobFile file;               ///< What the file says. Its findings include the warnings about the request.
   megatron::Arguments sizes;  ///< The request's GPUs, global batch and sequence length.
   megatron::Arguments flags;  ///< The request's own Megatron flags.
-  std::optional<Gpu> gpu;  ///< After any calibration.
+  std::optional<Gpu> gpu;     ///< After any calibration.
   std::optional<Calibration> calibration;
   std::optional<Source> lengths;
 };

@@ -75,7 +75,7 @@ struct Job {
   std::vector<std::string> words{};          ///< A launch script's arguments, or overrides such as `a.b=1`.
   std::optional<std::string> model{};        ///< The path of the model's config.json, or of its folder.
   std::optional<std::string> lengths{};      ///< The path of a file with the lengths of a step's sequences.
-  std::vector<std::string> calibrate{};      ///< The paths of logs from the same cluster, as for `--calibrate`.
+  std::vector<std::string> calibrate{};  ///< The paths of logs from the same cluster, as for `--calibrate`.
 };
 
 /// What to verify or time, and what to hold it against.

@@ -76,8 +76,12 @@ PlanResult find_plans(const PlanRequest& request, Files& files) {
   plan::Result result{unplanned_job(source, arguments)};
   if (result.job.shape.is_known()) result = plan::find_plans(arguments, source.flags, gpu, {runtime});
 
-  LoadedJob loaded{
-      result.plans.empty() ? result.job : result.plans.front().job, {}, file.assumed, gpu, source.releases(), source.calibration};
+  LoadedJob loaded{result.plans.empty() ? result.job : result.plans.front().job,
+                   {},
+                   file.assumed,
+                   gpu,
+                   source.releases(),
+                   source.calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   const bool changes_trainer = arguments.trainer != file.arguments.trainer;
   if (changes_trainer) {

@@ -24,7 +24,7 @@ struct CommandLine {
 
   report::Views views;
   ExportFormat export_format = ExportFormat::program;
-  std::string output;  ///< The path after `-o`, or empty.
+  std::string output;     ///< The path after `-o`, or empty.
   std::string saved_gpu;  ///< The path after `--save-gpu`, or empty.
   bool json = false;
 };

@@ -26,7 +26,8 @@ Files files_of(const CommandLine& line) {
   if (has_output_file(line)) files.will_write(line.output);
   if (!line.saved_gpu.empty()) {
     if (line.input.job.calibrations.empty()) throw InvalidInput("--save-gpu saves what --calibrate finds");
-    if (line.saved_gpu == "-") throw InvalidInput("--save-gpu needs a file; standard output holds the report");
+    if (line.saved_gpu == "-")
+      throw InvalidInput("--save-gpu needs a file; standard output holds the report");
     files.will_write(line.saved_gpu);
   }
   line.views.declare(files);

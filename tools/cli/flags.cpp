@@ -158,10 +158,12 @@ void add_lengths(CLI::App& c, CommandLine& line) {
 }
 
 void add_calibration(CLI::App& c, CommandLine& line) {
-  repeated(c, "--calibrate", "LOG", "Fit the GPU to a run on your cluster: its Megatron log, or its FILE=SECONDS",
+  repeated(c, "--calibrate", "LOG",
+           "Fit the GPU to a run on your cluster: its Megatron log, or its FILE=SECONDS",
            onto(line.input.job.calibrations))
       ->group(job_group);
-  flag(c, "--save-gpu", "FILE", "Write the calibrated GPU, for --gpu", into(line.saved_gpu))->group(job_group);
+  flag(c, "--save-gpu", "FILE", "Write the calibrated GPU, for --gpu", into(line.saved_gpu))
+      ->group(job_group);
 }
 
 void add_format(CLI::App& c, CommandLine& line) {
@@ -259,8 +261,9 @@ void export_flags(CLI::App& c, CommandLine& line) {
 }
 
 void compare_flags(CLI::App& c, CommandLine& line) {
-  c.add_option("files", line.compared_files,
-               "Programs (JSON) and PyTorch schedules (CSV); or jobs; or the traces of one run, and perhaps its job")
+  c.add_option(
+       "files", line.compared_files,
+       "Programs (JSON) and PyTorch schedules (CSV); or jobs; or the traces of one run, and perhaps its job")
       ->type_name("FILE");
   add_format(c, line);
   repeated(c, "--schedule", "LIST",

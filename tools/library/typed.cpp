@@ -24,7 +24,9 @@ app::CheckRequest loaded(const Request& request) {
                                   .env = job.env,
                                   .megatron_flags = job.megatron_flags,
                                   .words = job.words,
-                                  .model = job.model, .lengths = job.lengths, .calibrations = job.calibrate}};
+                                  .model = job.model,
+                                  .lengths = job.lengths,
+                                  .calibrations = job.calibrate}};
   if (request.torch) input.releases.torch = &torch_release_named(*request.torch);
   if (request.megatron) input.releases.megatron = &megatron_release_named(*request.megatron);
   Files files;

@@ -40,7 +40,8 @@ void add_calibration(Json& json, const std::optional<Calibration>& calibration) 
     own["changes"].push_back({{"key", key}, {"from", from}, {"to", to}});
   }
   for (const auto& [file, measured, before, after] : calibration->fits) {
-    own["runs"].push_back({{"file", file}, {"measured_s", measured}, {"before_s", before}, {"after_s", after}});
+    own["runs"].push_back(
+        {{"file", file}, {"measured_s", measured}, {"before_s", before}, {"after_s", after}});
   }
 }
 

@@ -26,10 +26,11 @@ std::string calibration_text(const std::optional<Calibration>& calibration, cons
   std::string text =
       labelled("calibrated", changes.empty() ? "no figure has changed" : enumerate(changes, "and"), screen);
   for (const auto& [file, measured, before, after] : calibration->fits) {
-    text += labelled("",
-                     fmt::format("{} took {:.4g} s a step; its prediction was {:+.1f}% off, and is now {:+.1f}%",
-                                 file, measured, 100 * ((before / measured) - 1), 100 * ((after / measured) - 1)),
-                     screen);
+    text +=
+        labelled("",
+                 fmt::format("{} took {:.4g} s a step; its prediction was {:+.1f}% off, and is now {:+.1f}%",
+                             file, measured, 100 * ((before / measured) - 1), 100 * ((after / measured) - 1)),
+                 screen);
   }
   return text;
 }
@@ -133,7 +134,8 @@ class LayoutTable {
     const std::string widths = std::lround(100 * least.step_s) == std::lround(100 * most.step_s)
                                    ? ""
                                    : fmt::format("{:.0f} to ", 100 * least.step_s);
-    return fmt::format("Four real runs in five lie within {}{:.0f}% of such times.\n", widths, 100 * most.step_s);
+    return fmt::format("Four real runs in five lie within {}{:.0f}% of such times.\n", widths,
+                       100 * most.step_s);
   }
 
  private:
@@ -230,19 +232,20 @@ std::string prediction_text(const app::LoadedJob& loaded, const Gpu& gpu, const 
   const ErrorBand& band = prediction.band;
   const double step = prediction.step_s;
   const double peak = prediction.peak_gib();
-  return labelled(
-             "step",
-             fmt::format("{:#.4g} s ({:#.3g} to {:#.3g}), bound by the {}{}", step, step / (1 + band.step_s),
-                         step / (1 - band.step_s), band.bound_by == Bottleneck::gpu ? "GPU" : name(band.bound_by), beside_measured(step, loaded.measured.step_s, "s")),
-             screen) +
+  return labelled("step",
+                  fmt::format("{:#.4g} s ({:#.3g} to {:#.3g}), bound by the {}{}", step,
+                              step / (1 + band.step_s), step / (1 - band.step_s),
+                              band.bound_by == Bottleneck::gpu ? "GPU" : name(band.bound_by),
+                              beside_measured(step, loaded.measured.step_s, "s")),
+                  screen) +
          labelled("each GPU",
                   fmt::format("{:.0f} TFLOP/s, {:.0f} tokens/s", prediction.tflops,
                               job.step_tokens().total / step / job.gpus),
                   screen) +
          labelled("peak memory",
-                  fmt::format("{:.1f} GiB ({:.1f} to {:.1f}) of {:g}{}", peak,
-                              peak / (1 + band.peak_gib), peak / (1 - band.peak_gib),
-                              gpu.memory_gib, beside_measured(peak, loaded.measured.peak_gib, "GiB")),
+                  fmt::format("{:.1f} GiB ({:.1f} to {:.1f}) of {:g}{}", peak, peak / (1 + band.peak_gib),
+                              peak / (1 - band.peak_gib), gpu.memory_gib,
+                              beside_measured(peak, loaded.measured.peak_gib, "GiB")),
                   screen);
 }
 
@@ -255,7 +258,8 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
   for (const Id i : ids(count(comparison.rows))) {
     const auto& [label, loaded, runtime, findings, prediction, picture] = comparison.rows[i];
     text += headed_findings(label, findings, screen);
-    table.add(fmt::format("{} {}", i + 1, name(findings.verdict())), loaded.job, prediction, !comparison.unmodelled_changes(comparison.rows[i]).empty());
+    table.add(fmt::format("{} {}", i + 1, name(findings.verdict())), loaded.job, prediction,
+              !comparison.unmodelled_changes(comparison.rows[i]).empty());
     names += labelled(
         std::to_string(i + 1),
         label + (prediction ? beside_measured(prediction->step_s, loaded.measured.step_s, "s") : ""), screen);
@@ -266,8 +270,7 @@ std::string text_of(const app::JobComparison& comparison, const Screen& screen) 
       if (std::ranges::count(all.job.not_modelled, flag) == 0) all.job.not_modelled.push_back(flag);
     }
   }
-  return text + table.text() + "\n" + names + omissions_text(all, screen) +
-         table.band_text();
+  return text + table.text() + "\n" + names + omissions_text(all, screen) + table.band_text();
 }
 
 std::string text_of(const app::PlanResult& planning, const Screen& screen) {
@@ -299,8 +302,8 @@ std::string text_of(const app::PlanResult& planning, const Screen& screen) {
                            printable(warnings.front().message));
     }
   }
-  text += table.text() +
-          fmt::format("Each plan is verified, and fits. =N marks a tie with plan N.\n{}\n", table.band_text());
+  text += table.text() + fmt::format("Each plan is verified, and fits. =N marks a tie with plan N.\n{}\n",
+                                     table.band_text());
   text += rejections_text(planning.result, gpu);
   if (!planning.model_flags.empty()) {
     text += fmt::format("Megatron's flags for every plan:\n{}\n\n", printable(planning.model_flags));

@@ -37,8 +37,11 @@ void add_facts(const app::LoadedJob& loaded, const std::optional<Prediction>& pr
   const Gpu gpu = loaded.gpu.value_or(Gpu());
   page.unit = "ms";
   page.facts.emplace_back("Job", model_text(loaded));
-  page.facts.emplace_back("Costs", fmt::format("predicted for {}{}{}", gpu.name, loaded.calibration ? ", as calibrated" : "",
-      prediction ? fmt::format("; four real runs in five lie within {:.0f}%", 100 * prediction->band.step_s) : ""));
+  page.facts.emplace_back(
+      "Costs", fmt::format("predicted for {}{}{}", gpu.name, loaded.calibration ? ", as calibrated" : "",
+                           prediction ? fmt::format("; four real runs in five lie within {:.0f}%",
+                                                    100 * prediction->band.step_s)
+                                      : ""));
   if (!loaded.job.not_modelled.empty()) {
     page.facts.emplace_back("Not modelled", fmt::to_string(fmt::join(loaded.job.not_modelled, ", ")));
   }

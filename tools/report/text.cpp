@@ -185,10 +185,11 @@ std::string execution_text(const app::Execution& execution) {
 
 std::string feed_text(const search::Result& found, const Screen& screen) {
   if (found.feed.empty()) return {};
-  return hanging("feed",
-                 fmt::format("the order counts microbatches as they enter, so give it yours in this order: {}",
-                             fmt::join(found.feed, " ")),
-                 6, screen);
+  return hanging(
+      "feed",
+      fmt::format("the order counts microbatches as they enter, so give it yours in this order: {}",
+                  fmt::join(found.feed, " ")),
+      6, screen);
 }
 
 }  // namespace
@@ -203,7 +204,8 @@ std::string text_of(const app::SimResult& result, const Screen& screen) {
 
 std::string text_of(const app::SearchResult& result, const Screen& screen) {
   return timing_text(result, screen) +
-         (result.found ? search_text(*result.found, result.summary, screen) + feed_text(*result.found, screen) : "") +
+         (result.found ? search_text(*result.found, result.summary, screen) + feed_text(*result.found, screen)
+                       : "") +
          verdict_text(result, screen);
 }
 

@@ -11,7 +11,9 @@
 namespace pipevet::report {
 namespace {
 
-std::string milliseconds(double time) { return time < 1000 ? fmt::format("{:.4g} ms", time) : fmt::format("{:.0f} ms", time); }
+std::string milliseconds(double time) {
+  return time < 1000 ? fmt::format("{:.4g} ms", time) : fmt::format("{:.0f} ms", time);
+}
 
 std::string sides_table(const measured::MeasuredIteration& step, const Summary& observed,
                         const Summary& simulated, double replayed) {
@@ -19,15 +21,16 @@ std::string sides_table(const measured::MeasuredIteration& step, const Summary& 
   for (const Id rank : ids(count(step.recorded_ranks))) {
     Cells& cells = rows.emplace_back(1, std::to_string(step.recorded_ranks[rank]));
     for (const RankSummary& side : {observed.ranks[rank], simulated.ranks[rank]}) {
-      cells.insert(cells.end(),
-                   {milliseconds(side.busy), fmt::format("{:.1f}%", 100 * side.bubble)});
+      cells.insert(cells.end(), {milliseconds(side.busy), fmt::format("{:.1f}%", 100 * side.bubble)});
     }
   }
-  std::string text = fmt::format("{}\nthe step takes {}, and {} at each stage's usual costs\n",
-                                 aligned(rows), milliseconds(step.makespan), milliseconds(simulated.makespan));
-  text += fmt::format("with each pass's and message's own time, the engine finds {}\n", milliseconds(replayed));
+  std::string text = fmt::format("{}\nthe step takes {}, and {} at each stage's usual costs\n", aligned(rows),
+                                 milliseconds(step.makespan), milliseconds(simulated.makespan));
+  text +=
+      fmt::format("with each pass's and message's own time, the engine finds {}\n", milliseconds(replayed));
   if (step.replicas.size() > 1) {
-    text += fmt::format("this is replica {}, the slowest of {}\n", step.replicas.front().number, step.replicas.size());
+    text += fmt::format("this is replica {}, the slowest of {}\n", step.replicas.front().number,
+                        step.replicas.size());
   }
   if (std::ranges::any_of(step.steps, [](const measured::TimedStep& timed) { return timed.overhead > 0; })) {
     text += "a simulated pass also holds the host's usual time after it, which a measured one does not\n";

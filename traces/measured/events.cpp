@@ -10,11 +10,11 @@
 namespace pipevet::measured {
 namespace {
 
-constexpr auto numbered_arguments = std::to_array<std::pair<std::string_view, std::int64_t Event::*>>(
-    {{"Sequence number", &Event::sequence},
-     {"step", &Event::step},
-     {"model_chunk", &Event::chunk},
-     {"mb_id", &Event::mb}});
+constexpr auto numbered_arguments =
+    std::to_array<std::pair<std::string_view, std::int64_t Event::*>>({{"Sequence number", &Event::sequence},
+                                                                       {"step", &Event::step},
+                                                                       {"model_chunk", &Event::chunk},
+                                                                       {"mb_id", &Event::mb}});
 
 bool is_passed_over(const Event& event) {
   if (event.category != "cpu_op") return event.category == "python_function";
@@ -24,7 +24,8 @@ bool is_passed_over(const Event& event) {
 
 class EventReader {
  public:
-  explicit EventReader(const Source& source) : events_{source.file}, json_(source.text, source.file), is_list_(trim(source.text).starts_with('[')) {}
+  explicit EventReader(const Source& source)
+      : events_{source.file}, json_(source.text, source.file), is_list_(trim(source.text).starts_with('[')) {}
 
   Events read() && {
     json_.document([&](Value root) {

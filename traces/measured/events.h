@@ -13,7 +13,7 @@ struct Event {
   std::int64_t correlation = -1;  ///< The id that joins a kernel to the call that launched it, or -1.
   bool is_pass = false;           ///< Whether it has the argument `stage`, as pipevet's passes do.
   std::string half_of{};          ///< For one half of a combined step, the name of that step.
-  std::int64_t thread = 0;     ///< The `tid`, or 0 if that is no number.
+  std::int64_t thread = 0;        ///< The `tid`, or 0 if that is no number.
   std::int64_t sequence = -1;  ///< For one of PyTorch's operators, the number that autograd gives it, or -1.
   std::string group{};         ///< For a collective or a message, the description of its process group.
 

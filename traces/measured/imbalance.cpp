@@ -21,7 +21,8 @@ std::vector<double> lengths_at(const Replica& replica, const std::vector<Id>& ro
 }
 
 /// For each microbatch, the time of each of its forwards and backwards over the usual one of that kind.
-std::vector<std::vector<double>> ratios_by_microbatch(const MeasuredIteration& measured, const Replica& replica) {
+std::vector<std::vector<double>> ratios_by_microbatch(const MeasuredIteration& measured,
+                                                      const Replica& replica) {
   const Program& program = measured.program();
   std::vector<std::vector<double>> ratios(program.microbatches);
   for (const std::vector<Id>& rows : measured.rows_by_kind()) {
@@ -127,15 +128,17 @@ class ImbalanceFinder {
       }
     }
     if (slow.empty()) return;
-    std::ranges::stable_sort(slow, std::greater(), [&](auto worker) { return paces_[worker.first][worker.second]; });
+    std::ranges::stable_sort(slow, std::greater(),
+                             [&](auto worker) { return paces_[worker.first][worker.second]; });
     const double without =
         step_with([&](Id replica, Id row) { return length(replica, row) / paces_[replica][rank_of(row)]; });
     for (const auto& [replica, rank] : std::views::take(slow, most_named)) {
       report({.rule = Rule::slow_rank,
-              .message = fmt::format("rank {} (pipeline rank {} of replica {}) is slow: its passes take {:.2f} times "
-                                     "as long as in the other replicas",
-                                     replicas_[replica].recorded_ranks[rank], rank, replicas_[replica].number,
-                                     paces_[replica][rank]),
+              .message = fmt::format(
+                  "rank {} (pipeline rank {} of replica {}) is slow: its passes take {:.2f} times "
+                  "as long as in the other replicas",
+                  replicas_[replica].recorded_ranks[rank], rank, replicas_[replica].number,
+                  paces_[replica][rank]),
               .hint = "look at its device, and at what else runs on its host",
               .rank = replica == 0 ? rank : none},
              without, slow.size() == 1 ? "at the usual pace" : "with every rank at the usual pace");
@@ -153,7 +156,8 @@ class ImbalanceFinder {
 
   void find_heavy_stage() {
     std::vector<double> loads(ranks_);
-    for (const std::vector<Id>& rows : kinds_) loads[rank_of(rows.front())] += usual_length(rows) * count(rows);
+    for (const std::vector<Id>& rows : kinds_)
+      loads[rank_of(rows.front())] += usual_length(rows) * count(rows);
     const auto heaviest = static_cast<Id>(std::ranges::max_element(loads) - loads.begin());
     const double all = std::reduce(loads.begin(), loads.end());
     const double others = (all - loads[heaviest]) / std::max<Id>(ranks_ - 1, 1);
@@ -163,14 +167,16 @@ class ImbalanceFinder {
       return pass.stage + 1 == program.stages && program.rank_of(pass.step) == heaviest;
     });
     report({.rule = Rule::heavy_stage,
-            .message = fmt::format("pipeline rank {}{} has more to do: over all {} replicas, its passes take {:.2f} "
-                                   "times as long as the other ranks'",
-                                   heaviest, has_loss ? ", which has the last stage," : "", replicas_.size(),
-                                   loads[heaviest] / others),
+            .message =
+                fmt::format("pipeline rank {}{} has more to do: over all {} replicas, its passes take {:.2f} "
+                            "times as long as the other ranks'",
+                            heaviest, has_loss ? ", which has the last stage," : "", replicas_.size(),
+                            loads[heaviest] / others),
             .hint = has_loss ? "give it fewer layers, since it also has the output layer and the loss"
                              : "give it fewer layers",
             .rank = heaviest},
-           step_with([&](Id replica, Id row) { return length(replica, row) * all / ranks_ / loads[rank_of(row)]; }),
+           step_with(
+               [&](Id replica, Id row) { return length(replica, row) * all / ranks_ / loads[rank_of(row)]; }),
            "with equal stages");
   }
 
@@ -181,9 +187,10 @@ class ImbalanceFinder {
       for (const Id row : rows) usual[row] = of_kind;
     }
     report({.rule = Rule::uneven_microbatches,
-            .message = fmt::format("the microbatches are unequal, as their sequences must be: on every stage, the "
-                                   "longest takes at least {:.2f} times as long as the shortest",
-                                   spread_),
+            .message =
+                fmt::format("the microbatches are unequal, as their sequences must be: on every stage, the "
+                            "longest takes at least {:.2f} times as long as the shortest",
+                            spread_),
             .hint = "attention follows the square of a sequence's length, so even those squares out over the "
                     "microbatches and replicas"},
            step_with([&](Id replica, Id row) { return usual[row] * paces_[replica][rank_of(row)]; }),

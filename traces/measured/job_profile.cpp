@@ -69,7 +69,8 @@ Id pipeline_rank_of(const Events& events, const Job& job) {
   for (const auto& [description, ranks] : events.groups) {
     const auto own = std::ranges::find(ranks, events.rank);
     const bool is_pipeline = description == "PIPELINE_MODEL_PARALLEL_GROUP" || description == "mesh_pp";
-    if (is_pipeline && own != ranks.end() && ranks.size() == job.pp) return static_cast<Id>(own - ranks.begin());
+    if (is_pipeline && own != ranks.end() && ranks.size() == job.pp)
+      return static_cast<Id>(own - ranks.begin());
   }
   return events.rank / job.mesh.width();
 }
@@ -103,7 +104,8 @@ class LineUp {
     time_by_kernels(events_, recording);
     // A call takes effect once the passes before it have run, which on a GPU is later.
     for (const auto& [name, time, cells_before] : posts_) {
-      recording.posts[name] = std::max(time, cells_before == 0 ? time : recording.cells[cells_before - 1].span.end);
+      recording.posts[name] =
+          std::max(time, cells_before == 0 ? time : recording.cells[cells_before - 1].span.end);
     }
   }
 
@@ -136,7 +138,8 @@ class LineUp {
       const bool forward = is_forward(steps[i]);
       Span all = hull_in(forward ? forwards_ : backwards_, window);
       if (all.start == never) {
-        refuse(fmt::format("no {} runs where the job has {}", forward ? "forward" : "backward", cell_name(steps[i])));
+        refuse(fmt::format("no {} runs where the job has {}", forward ? "forward" : "backward",
+                           cell_name(steps[i])));
       }
       if (op_of(steps[i]) == Op::FB) {
         const Span other = hull_in(forwards_, window);

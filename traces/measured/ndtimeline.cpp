@@ -16,7 +16,9 @@ using Operations = std::vector<const Event*>;
 /// The operations of one training step, by replica and pipeline rank.
 using Workers = std::map<std::pair<Id, Id>, Operations>;
 
-bool is_compute(const Event* event) { return event->name == "forward-compute" || event->name == "backward-compute"; }
+bool is_compute(const Event* event) {
+  return event->name == "forward-compute" || event->name == "backward-compute";
+}
 
 /// The pipeline rank in a name such as `PP rank 1, TP rank 0, compute`. Only tensor rank 0 is read.
 std::optional<Id> pipeline_rank_in(std::string_view thread) {
@@ -38,21 +40,24 @@ Workers last_whole_step(const Events& events) {
   }
   if (passes.empty()) return {};
   const auto last_first = std::views::reverse(passes);
-  Workers& workers = steps[std::ranges::max_element(last_first, {}, [](auto step) { return step.second; })->first];
+  Workers& workers =
+      steps[std::ranges::max_element(last_first, {}, [](auto step) { return step.second; })->first];
   std::erase_if(workers, [](const auto& worker) { return std::ranges::none_of(worker.second, is_compute); });
   return std::move(workers);
 }
 
 /// The timeline has a message only while it travels, and does not say which pass it is for. Messages of one
 /// kind go in the order of their passes, and each was posted when the rank had done all before it.
-void add_posts(const Operations& operations, const std::vector<Action>& passes, Id stages, RankRecording& rank) {
+void add_posts(const Operations& operations, const std::vector<Action>& passes, Id stages,
+               RankRecording& rank) {
   std::map<std::string_view, std::deque<Action>> due;
   for (const Action& pass : passes) {
     const auto add = [&](std::string_view name, Action::Kind kind, bool has_peer) {
       if (has_peer) due[name].push_back(Action::of(kind, pass.stage, pass.mb));
     };
     const bool forward = pass.kind == Action::F;
-    add(forward ? "forward-recv" : "backward-send", forward ? Action::RECV_F : Action::SEND_B, pass.stage > 0);
+    add(forward ? "forward-recv" : "backward-send", forward ? Action::RECV_F : Action::SEND_B,
+        pass.stage > 0);
     add(forward ? "forward-send" : "backward-recv", forward ? Action::SEND_F : Action::RECV_B,
         pass.stage + 1U < stages);
   }
@@ -64,7 +69,8 @@ void add_posts(const Operations& operations, const std::vector<Action>& passes, 
     if (waiting.empty()) continue;
     const double start = operation->span.start;
     const auto later = std::ranges::upper_bound(ends, start + (operation->span.length() / 2));
-    rank.posts[to_string(waiting.front())] = later == ends.begin() ? start : std::min(*std::prev(later), start);
+    rank.posts[to_string(waiting.front())] =
+        later == ends.begin() ? start : std::min(*std::prev(later), start);
     waiting.pop_front();
   }
 }
@@ -93,16 +99,19 @@ std::vector<RankRecording> ranks_of_ndtimeline(const Events& events) {
   std::vector<RankRecording> ranks;
   for (const auto& [place, operations] : workers) {
     const auto [replica, pipeline_rank] = place;
-    RankRecording& rank = ranks.emplace_back(RankRecording{.rank = static_cast<Id>((pipeline_rank * dp) + replica),
-                                                           .file = events.file,
-                                                           .replica = replica,
-                                                           .runs_megatron = true});
+    RankRecording& rank =
+        ranks.emplace_back(RankRecording{.rank = static_cast<Id>((pipeline_rank * dp) + replica),
+                                         .file = events.file,
+                                         .replica = replica,
+                                         .runs_megatron = true});
     std::vector<Action> passes;
     for (const Event* pass : operations | std::views::filter(is_compute)) {
       passes.push_back(Action::of(pass->name.starts_with('f') ? Action::F : Action::B,
-                                  static_cast<Id>((pass->chunk * pp) + pipeline_rank), static_cast<Id>(pass->mb)));
-      rank.cells.push_back({to_string(passes.back()), pass->span,
-                            rank.cells.empty() ? operations.front()->span.start : rank.cells.back().span.end});
+                                  static_cast<Id>((pass->chunk * pp) + pipeline_rank),
+                                  static_cast<Id>(pass->mb)));
+      rank.cells.push_back(
+          {to_string(passes.back()), pass->span,
+           rank.cells.empty() ? operations.front()->span.start : rank.cells.back().span.end});
     }
     add_posts(operations, passes, static_cast<Id>(pp * chunks), rank);
   }

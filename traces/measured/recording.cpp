@@ -94,15 +94,18 @@ Recording slowest_replica(std::vector<RankRecording> ranks) {
     std::vector<RankRecording>& own = replicas[rank.replica];
     if (own.empty() || !runs_the_same(own.back(), rank)) own.push_back(std::move(rank));
   }
-  const auto slowest = std::ranges::max_element(
-      replicas, {}, [](const auto& entry) { return std::pair(entry.second.size(), length_of(entry.second)); });
+  const auto slowest = std::ranges::max_element(replicas, {}, [](const auto& entry) {
+    return std::pair(entry.second.size(), length_of(entry.second));
+  });
   Recording recording{std::move(replicas.extract(slowest).mapped())};
   for (std::vector<RankRecording>& other : std::views::values(replicas)) {
-    if (std::ranges::equal(other, recording.ranks, runs_the_same)) recording.others.push_back(std::move(other));
+    if (std::ranges::equal(other, recording.ranks, runs_the_same))
+      recording.others.push_back(std::move(other));
   }
   if (const std::size_t left = replicas.size() - recording.others.size(); left > 0) {
-    recording.findings.push_back({Rule::ignored_input, Severity::warning,
-                                  "left out: " + plural(left, "replica") + " with missing ranks or other passes"});
+    recording.findings.push_back(
+        {Rule::ignored_input, Severity::warning,
+         "left out: " + plural(left, "replica") + " with missing ranks or other passes"});
   }
   return recording;
 }
@@ -118,7 +121,8 @@ std::vector<RankRecording> read_trace(const Source& source, const ProfiledJob* j
   if (job != nullptr) return {rank_of_job_profile(events, job->job, job->program)};
   throw InvalidInput(
       "this trace has no passes: neither pipevet's, nor the `PP:` labels that PyTorch's schedules leave in a "
-      "profile with CPU activity. Megatron and Schedule1F1B leave none, so give their job's script or log too",
+      "profile with CPU activity. Megatron and Schedule1F1B leave none, so give their job's script or log "
+      "too",
       events.file);
 }
 

@@ -37,7 +37,7 @@ struct RankRecording {
   /// Whether the cells' names lack their stage, as in a profile of ScheduleGPipe.
   bool lacks_stage = false;
   std::vector<ProcessGroup> groups{};  ///< The process groups that a profile lists for the rank.
-  Id replica = none;           ///< The data-parallel replica that the rank is in, if the trace says.
+  Id replica = none;                   ///< The data-parallel replica that the rank is in, if the trace says.
   bool runs_megatron = false;  ///< Whether the trace is of a kind that comes from Megatron's schedules.
 };
 
@@ -63,8 +63,9 @@ std::vector<RankRecording> read_trace(const Source& source, const ProfiledJob* j
 /// A rank is called slow if its passes take more than this many times as long as usual.
 inline constexpr double slow_rank_factor = 1.15;
 
-/// Picks one pipeline from the recorded ranks: the slowest, if they say which replica they are in. Otherwise, of those that run the same passes it keeps the first, and
-/// warns of any that is slower. Throws InvalidInput if a rank comes twice.
+/// Picks one pipeline from the recorded ranks: the slowest, if they say which replica they are in. Otherwise,
+/// of those that run the same passes it keeps the first, and warns of any that is slower. Throws InvalidInput
+/// if a rank comes twice.
 Recording one_pipeline(std::vector<RankRecording> ranks);
 
 }  // namespace pipevet::measured

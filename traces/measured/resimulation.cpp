@@ -34,7 +34,8 @@ class OwnCosts final : public Costs {
 
   double step(const Program& /*program*/, Id step) const override { return steps_[step]; }
   double transfer(const Program& program, const Transfer& transfer) const override {
-    const auto found = transits_.find(program.ideal ? transfer.to : program.messages[transfer.receive].buffer);
+    const auto found =
+        transits_.find(program.ideal ? transfer.to : program.messages[transfer.receive].buffer);
     return found == transits_.end() ? 0 : found->second;
   }
 

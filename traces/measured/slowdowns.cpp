@@ -84,7 +84,9 @@ class SlowdownFinder {
   /// `share` of their lengths.
   std::vector<double> paces(double share) const {
     const auto groups = measured_.rows_by_kind();
-    const auto op_of = [&](const std::vector<Id>& rows) { return program_.steps[step(rows.front()).step].op; };
+    const auto op_of = [&](const std::vector<Id>& rows) {
+      return program_.steps[step(rows.front()).step].op;
+    };
     std::map<Op, std::map<Id, std::vector<double>>> lengths;
     for (const std::vector<Id>& rows : groups) {
       lengths[op_of(rows)][step(rows.front()).rank].push_back(usual_length(rows, share));

@@ -60,7 +60,8 @@ BuiltProgram schedule_of(const Recording& recording, Order& order) {
         "these traces are not one whole step of one pipeline, which takes one from each pipeline rank: " +
         finding.message);
   }
-  std::optional<Program> known = recording.ranks.front().runs_megatron ? megatrons_program(order) : recording.program;
+  std::optional<Program> known =
+      recording.ranks.front().runs_megatron ? megatrons_program(order) : recording.program;
   if (known && runs_in_order(*known, order)) return {std::move(known)};
   return schedule;
 }

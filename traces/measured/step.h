@@ -56,7 +56,7 @@ struct MeasuredIteration {
   std::vector<TimedStep> steps;    ///< The steps that run passes, in the order of their ids.
   std::vector<MeasuredTransfer> transfers;
   std::vector<Replica> replicas;  ///< The one that `steps` is of comes first.
-  double makespan = 0;  ///< The length of the training step, in milliseconds.
+  double makespan = 0;            ///< The length of the training step, in milliseconds.
 };
 
 /// The value below which the fraction `share` of the others lie. It is 0 for an empty list.

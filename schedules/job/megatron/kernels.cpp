@@ -124,8 +124,8 @@ void read_kernels(const Arguments& arguments, Job& job) {
   if (job.shape.experts.number > 0) {
     read_experts(arguments, job);
   } else if (arguments.text("expert_load")) {
-    job.warnings.push_back(
-        {Rule::ignored_input, Severity::warning, "--expert-load is ignored, because the model has no experts"});
+    job.warnings.push_back({Rule::ignored_input, Severity::warning,
+                            "--expert-load is ignored, because the model has no experts"});
   }
   const std::string backend =
       arguments.choice("attention_backend", {"auto", "flash", "fused", "unfused", "local"});

@@ -61,7 +61,8 @@ void list_routed_experts(Lister& out, double routed) {
   if (job.routing.rank_capacity > 0 && !job.routing.stashes) {
     const double unused = std::max((routed * job.mesh.etp * job.routing.rank_capacity) - rows, 0.0);
     const double width = 1.0 * out.shape.experts.ffn / job.mesh.etp;
-    out.keep(unused * (((out.hidden + width) * out.operand) + ((out.shape.gated ? 2 : 1) * width * out.value)));
+    out.keep(unused *
+             (((out.hidden + width) * out.operand) + ((out.shape.gated ? 2 : 1) * width * out.value)));
   }
 }
 

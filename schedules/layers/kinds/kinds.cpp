@@ -90,7 +90,8 @@ Listing list_loss(const Job& job) {
     Operation& output =
         out.linear({.rows = out.tokens, .in = out.hidden, .out = width, .wide = true}, Role::table);
     output.keeping(out.own_tokens * out.hidden * out.value)
-        .needing(((output.frozen || job.fused_wgrad ? 0 : width) + (2 * out.tokens)) * out.hidden * out.value);
+        .needing(((output.frozen || job.fused_wgrad ? 0 : width) + (2 * out.tokens)) * out.hidden *
+                 out.value);
     if (head > 0) output.weights = 0;
     list_cross_entropy(out, out.tokens * width);
   }

@@ -17,7 +17,7 @@ struct Product {
   double in = 0;
   double out = 0;
   double matrices = 1;
-  bool wide = false;  ///< It stays in the model's own precision under fp8.
+  bool wide = false;   ///< It stays in the model's own precision under fp8.
   bool fused = false;  ///< One kernel runs all its matrices, which the GPU tells apart by itself.
 };
 

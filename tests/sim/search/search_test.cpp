@@ -95,6 +95,34 @@ TEST_CASE("on tiny cases the search finds the best of all orders, and no order b
   }
 }
 
+TEST_CASE("with unequal microbatches the search finds the best feed too, and no feed beats the bound") {
+  Random random(9);
+  for (int round = 0; round < scaled(6); ++round) {
+    const Case even = random_case(2, 1, 3, 2 + random.below(2), random);
+    const Lowering lowering = round % 2 == 0 ? Lowering::ideal : Lowering::torch;
+    const std::array factors{0.5, 1.0 + random.below(3), 4.0};
+    const auto fed = [&](const std::vector<Id>& feed) {
+      Case c = even;
+      for (const Id place : ids(3)) c.cost += fmt::format(",mb@{}={}", place, factors.at(feed[place]));
+      return c;
+    };
+    CAPTURE(even.text());
+    const Enumeration all(even.problem(), Placement::looped, true);
+    double best = never;
+    std::vector<Id> feed{0, 1, 2};
+    for (bool more = true; more; more = std::ranges::next_permutation(feed).found) {
+      best = std::min(best, all.least([&](const Order& order) {
+        return all.makespan(order) == never ? never : fed(feed).timed(order, lowering).summary.makespan;
+      }));
+    }
+    const search::Result found =
+        search::find_order(fed(feed).problem(), {.lowering = lowering, .effort = 0.1});
+    CHECK(fed(found.feed).timed(found.order, lowering).summary.makespan == found.makespan);
+    CHECK(found.makespan == best);
+    CHECK(search::meets_bound(found.bound, best));
+  }
+}
+
 TEST_CASE("on tiny cases the search finds the order that PyTorch runs fastest") {
   Random random(2);
   for (int round = 0; round < scaled(4); ++round) {
@@ -111,7 +139,8 @@ TEST_CASE("on tiny cases the search finds the order that PyTorch runs fastest") 
 TEST_CASE("every order that the search makes is sound and fits, and its clocks agree with the engine") {
   Random random(3);
   for (int round = 0; round < scaled(150); ++round) {
-    const Case c = any_case(random);
+    Case c = any_case(random);
+    if (round % 5 == 0) c.cost += fmt::format(",mb@{}=3,mb@0=0.5", c.sizes.microbatches - 1);
     CAPTURE(c.text());
     const search::PlacedProblem problem(c.problem(), round % 2 == 0 ? Placement::looped : Placement::v);
     search::TimedOrder start = search::best_periodic(problem, {1}, random);
