@@ -105,7 +105,7 @@ TEST_CASE("a framework's own overrides work after the file, after -- and in a va
 
 TEST_CASE("a plan's flags are the framework's own, and give the plan when they are pasted") {
   const SwiftJob shell;
-  shell.write("small.json", R"({"like": "H100", "memory_gib": 4.6})");
+  shell.write("small.json", R"({"like": "H100", "memory_gib": 4.8})");
   shell.write("dpo.sh", "NPROC_PER_NODE=4 megatron rlhf --rlhf_type dpo --max_length 2048 \"$@\"\n");
   shell.write(
       "verl.sh",

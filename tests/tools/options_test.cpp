@@ -54,6 +54,7 @@ const std::map<std::string, OptionSample> option_samples{
     {"--assert", {{"'rank < 0'"}}},
     {"--backend", {{"nccl"}, {{"--dtype", "f64"}}}},
     {"--block", {{"faulty.block"}}},
+    {"--calibrate", {{"train.log=1"}}},
     {"--cost", {{"F=3"}}},
     {"--cp", {{"4"}}},
     {"--dp", {{"4"}}},
@@ -74,6 +75,7 @@ const std::map<std::string, OptionSample> option_samples{
     {"--launch", {{"2"}}},
     {"--layers", {{"8"}}},
     {"--layout", {{"'Et|t|t|tL'"}}},
+    {"--lengths", {{"lengths.txt"}}},
     {"--lowering", {{"ideal"}}},
     {"--max-activations", {{"1"}}},
     {"--megatron", {{"0.21"}}},
@@ -84,6 +86,7 @@ const std::map<std::string, OptionSample> option_samples{
     {"--placement", {{"v"}}},
     {"--pp", {{"4"}}},
     {"--runtime", {{"torch-eager,blocking"}}},
+    {"--save-gpu", {{"out"}, {{"--calibrate", "train.log=1"}}}},
     {"--schedule", {{"zbv"}}},
     {"--seed",
      {{"1"},
@@ -106,6 +109,7 @@ void write_inputs(const Shell& shell) {
   shell.write("train.sh", "python pretrain_gpt.py " + small_job + " --global-batch-size ${BATCH:-8}\n");
   shell.write("config.json", R"({"model_type": "llama", "hidden_size": 256, "intermediate_size": 512,
                                  "num_attention_heads": 4, "num_hidden_layers": 4, "vocab_size": 1024})");
+  shell.write("lengths.txt", "9\n9\n9\n9\n9\n9\n9\n9\n");
   shell.write("tiny-gpu.json", R"({"like": "H100", "memory_gib": 4, "tflops": 1})");
   shell.write("mlp.block", read_file(in_repository("examples/blocks/mlp.block")));
   shell.write("faulty.block", read_file(in_repository("examples/faults/sp-norm-grad.block")));

@@ -1,7 +1,10 @@
 // `compare`, for a measured step and its simulation.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "schedules/base/text.h"
 #include "schedules/job/schedule.h"
 #include "tools/api/compare.h"
 
@@ -46,6 +49,10 @@ measured::Recording recording_of(const std::vector<ComparedFile>& given,
   const measured::RankRecording& first = recording.ranks.front();
   if (first.replica == none || first.runs_megatron) {
     recording.findings.push_back(ignored("the job", "these traces name their own passes"));
+  } else if (recording.ranks.size() != job->job.pp) {
+    throw InvalidInput(
+        fmt::format("the job has {}, and its profiles must be one from each pipeline rank of a replica",
+                    plural(job->job.pp, "pipeline rank")));
   } else {
     recording.program = job->program;
   }

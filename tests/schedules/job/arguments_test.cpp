@@ -127,7 +127,7 @@ TEST_CASE("true or false may follow any flag that needs no value") {
   const Job job = job_from(dense_model +
                            "--no_save_optim true --no-rope-fusion True --disable-bias-linear false "
                            "--no-swiglu=false --recompute-activations false");
-  CHECK(job.not_modelled == FlagList{"--no-rope-fusion"});
+  CHECK((!job.fused_rope && job.not_modelled.empty()));
   CHECK((job.shape.bias && job.shape.gated && job.recompute.modules.empty()));
   CHECK(job_from(dense_model + "--recompute-activations true").recompute.names() == "core_attn");
 }

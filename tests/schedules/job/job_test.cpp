@@ -90,10 +90,10 @@ TEST_CASE("flags are read in all their spellings, and bad ones are named") {
 }
 
 TEST_CASE("what is not modelled is listed, and another schedule is never called ok") {
-  CHECK(job_from(sparse_model + "ep=2 --rampup-batch-size 8 --cuda-graph-impl none --no-rope-fusion "
+  CHECK(job_from(sparse_model + "ep=2 --rampup-batch-size 8 --cuda-graph-impl none --deterministic-mode "
                                 "--my-fork-flag 3 --log-interval 1")
-            .not_modelled == std::vector<std::string>{"uneven routing among the experts", "--no-rope-fusion",
-                                                      "--my-fork-flag 3", "--rampup-batch-size 8"});
+            .not_modelled ==
+        std::vector<std::string>{"--deterministic-mode", "--my-fork-flag 3", "--rampup-batch-size 8"});
   CHECK(verify(schedule_of(job_from(dense_model + "pp=2 --enable-zero-bubble"))).verdict() ==
         Verdict::undecided);
 }

@@ -48,7 +48,8 @@ Model model_for(const json& run) {
               .early_release = run["ep_overlap_early_attn_memory_release"]};
   for (const char* side : {"forward_layers", "backward_layers"}) {
     Stage& stage = model.stages.emplace_back(false, run["last_stage"]);
-    for (std::uint16_t index = 0; index < run[side]; ++index) stage.layers.push_back({index, run["moe"]});
+    const LayerSpec spec{.mlp = run["moe"] ? Mlp::experts : Mlp::dense};
+    for (std::uint16_t index = 0; index < run[side]; ++index) stage.layers.push_back({index, spec});
   }
   return model;
 }

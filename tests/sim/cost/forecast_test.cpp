@@ -17,7 +17,7 @@ TEST_CASE("on a perfect GPU, a step takes its arithmetic") {
   gpu.matmul_efficiency = gpu.attention_efficiency = 1;
   gpu.memory_gb_s = gpu.nvlink_gb_s = 1e9;
   gpu.launch_us = gpu.latency_us = gpu.speed_spread = gpu.sms = 0;
-  for (const std::string& flags : {dense_model, dense_model + "tp=4", sparse_model + "ep=8",
+  for (const std::string& flags : {dense_model, dense_model + "tp=4", sparse_model + "ep=8 --expert-load 1",
                                    sparse_model + "tp=2 cp=2 --sequence-parallel"}) {
     // Attention's backward costs 3 of its forwards, where Megatron counts 2.
     const Job job = job_from(flags + " --micro-batch-size 4096 --global-batch-size 32768");

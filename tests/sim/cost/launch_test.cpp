@@ -77,7 +77,7 @@ TEST_CASE("uneven routing takes time, and a rank that is always fuller takes mem
   const Predicted doubled = predicted(sparse_model + "ep=8 --moe-permute-fusion --expert-load 2");
   CHECK(doubled.peaks[0].activations - predicted(balanced + "--moe-permute-fusion").peaks[0].activations ==
         8 * (4 * 4096.0) * (2048 + (3 * 1024)) * 2);
-  CHECK(doubled.step_s > usual.step_s);
+  CHECK(doubled.step_s > predicted(sparse_model + "ep=8 --moe-permute-fusion").step_s);
   CHECK_CONTAINS(refusal([] { job_from(sparse_model + "ep=8 --expert-load 0.5"); }), "at least 1");
   CHECK_CONTAINS(predicted(dense_model + "--expert-load 2").findings, "--expert-load is ignored");
 }

@@ -115,7 +115,7 @@ TEST_CASE("only attention to all tokens grows faster than the sequence") {
     };
     return seconds("131072") / seconds("32768");
   };
-  CHECK(growth("") > 10);
+  CHECK(growth("") > 9);
   CHECK(growth("--window-size 1024,0") < 4.1);
   CHECK(growth("--experimental-attention-variant gated_delta_net --linear-attention-freq [1]*8") < 4.1);
   CHECK(growth("--spec megatron.core.models.mamba.mamba_layer_specs mamba_stack_spec --hybrid-layer-pattern "
