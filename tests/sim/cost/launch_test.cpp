@@ -32,6 +32,17 @@ TEST_CASE("every release's way to ask for CUDA graphs is read") {
   CHECK_CONTAINS(refusal([&] { modules("--cuda-graph-impl local --cuda-graph-modules atn"); }), "not 'atn'");
 }
 
+TEST_CASE("graphs of modules are refused beside what Megatron cannot capture in them") {
+  const auto is_refused = [](const std::string& flags) { return !job_from(balanced + flags).refusals.empty(); };
+  const std::string whole = " --recompute-granularity full --recompute-method uniform --recompute-num-layers 1";
+  const std::string experts = " --recompute-granularity selective --recompute-modules moe";
+  CHECK(is_refused("--cuda-graph-impl local" + whole));
+  CHECK(!is_refused("--cuda-graph-impl full_iteration" + whole));
+  CHECK(is_refused("--cuda-graph-impl local --cuda-graph-modules moe"));
+  CHECK(is_refused("--external-cuda-graph --cuda-graph-scope moe_router" + experts));
+  CHECK(!is_refused("--cuda-graph-impl local --cuda-graph-modules moe_router" + experts));
+}
+
 TEST_CASE("graphs spare a slow host as far as they reach, and keep a layer's input and output") {
   const Gpu slow = with_launches_of(500);
   const std::string by_module = "--cuda-graph-impl transformer_engine --cuda-graph-modules attn";
