@@ -13,6 +13,7 @@
 #include "schedules/base/text.h"
 #include "sim/forecast.h"
 #include "sim/parallel.h"
+#include "sim/steady/steady.h"
 
 namespace pipevet {
 namespace {
@@ -64,11 +65,11 @@ class RunTimer {
   explicit RunTimer(std::span<const MeasuredRun> runs) : runs_(runs) {
     for (const auto& [name, job, step_s] : runs) {
       if (!job.shape.is_known()) throw InvalidInput(unpriced(job).message, name);
-      BuiltProgram built = timed_schedule_of(job);
+      BuiltProgram built = timed_schedule_of(job, true);
       if (!built.program) {
         throw InvalidInput("this job cannot have run: " + built.findings.front().message, name);
       }
-      programs_.push_back(std::move(*built.program));
+      programs_.push_back(std::move(built));
     }
   }
 
@@ -77,17 +78,18 @@ class RunTimer {
     Eigen::MatrixXd found(count(runs_), count(gpus));
     for_each_in_parallel(count(runs_) * count(gpus), 0, [&](Id i) {
       const auto& [name, job, step_s] = runs_[i / gpus.size()];
-      const Analysis analysis(programs_[i / gpus.size()], Runtime(), JobCosts(job, gpus[i % gpus.size()]));
-      if (!analysis.timeline.complete) throw InvalidInput("this job cannot have run: it hangs", name);
+      const Report report = steady::timed(programs_[i / gpus.size()], Runtime(), JobCosts(job, gpus[i % gpus.size()]));
+      const Timeline& timeline = report.analysis->timeline;
+      if (!timeline.complete) throw InvalidInput("this job cannot have run: it hangs", name);
       found(i / count(gpus), i % count(gpus)) =
-          std::log(analysis.timeline.makespan / 1e3 * job.batch.rounds / step_s);
+          std::log((timeline.makespan + report.extension.added_time()) / 1e3 * job.batch.rounds / step_s);
     });
     return found;
   }
 
  private:
   std::span<const MeasuredRun> runs_;
-  std::vector<Program> programs_;
+  std::vector<BuiltProgram> programs_;
 };
 
 /// The shifts that are most probable, if times follow the figures as they do near `shifts`.

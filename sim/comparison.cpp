@@ -54,7 +54,7 @@ ComparisonRow row_of(const Candidate& candidate, CostTable costs, Id usual_stage
   const Report report = verify(candidate.built, candidate.checks, costs);
   observe(report);
   ComparisonRow row{candidate.name,        program->file,   report.findings,
-                    count(program->ranks), program->stages, program->microbatches};
+                    count(program->ranks), program->stages, candidate.built.microbatches()};
   if (const std::optional<Summary> summary = summary_of(report)) {
     int peak = 0;
     for (const RankSummary& rank : summary->ranks) peak = std::max(peak, rank.peak_activations);
@@ -101,7 +101,11 @@ Comparison compare(const std::vector<Candidate>& candidates, std::string_view co
   if (values_of(candidates, &Program::forward_only).size() > 1) {
     throw InvalidInput("some of these are forward only, and others train; choose one kind with --schedule");
   }
-  if (values_of(candidates, &Program::microbatches).size() > 1) {
+  std::set<Id> batches;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.built.program && candidate.built.program->stages > 0) batches.insert(candidate.built.microbatches());
+  }
+  if (batches.size() > 1) {
     comparison.findings.add({Rule::config, Severity::warning,
                              "the numbers of microbatches differ, so the makespans are of unequal work"});
   }

@@ -7,15 +7,20 @@
 namespace pipevet::describe {
 namespace {
 
+bool is_layer_node(const Program& program, Id step) {
+  const LayerNode node = program.node_of(step);
+  return node.pass != none && node.kind != LayerNode::event && program.steps[step].op != Op::wait;
+}
+
 /// "attn.F of layer 3 in 2F0", with the kind of a collective where the node does not imply it.
-std::string layer_node(const Program& program, Id step) {
+std::string layer_node(const Program& program, Id step, const Pass& of_pass) {
   const LayerNode node = program.node_of(step);
   std::string text = to_string(node);
   if (node.kind > LayerNode::combine && program.steps[step].op == Op::collective) {
     text += fmt::format(" {}", name(program.collective_of(step).kind));
   }
   if (node.layer != LayerNode::no_layer) text += fmt::format(" of layer {}", node.layer);
-  return text + " in " + pass(program.passes[node.pass]);
+  return text + " in " + pass(of_pass);
 }
 
 std::string batch(const Analysis& analysis, const Launch& launch) {
@@ -63,10 +68,7 @@ std::string step(const Analysis& analysis, Id step) {
   const Program& program = analysis.program;
   const Op op = program.steps[step].op;
   const Id arg = program.steps[step].arg;
-  if (const LayerNode node = program.node_of(step);
-      node.pass != none && node.kind != LayerNode::event && op != Op::wait) {
-    return layer_node(program, step);
-  }
+  if (is_layer_node(program, step)) return layer_node(program, step, program.passes[program.node_of(step).pass]);
   switch (op) {
     case Op::FB: return fmt::format("({};{})", pass(program.passes[arg]), pass(program.passes[arg + 1]));
     case Op::p2p: {
@@ -92,16 +94,27 @@ std::string step(const Analysis& analysis, Id step) {
   }
 }
 
-std::string node(const Analysis& analysis, Id node) {
+std::string node(const Analysis& analysis, Id node, const std::function<Id(Id)>& renumber) {
+  const Program& program = analysis.program;
   const Graph& graph = analysis.graph;
-  if (graph.is_step(node)) return step(analysis, node);
-  if (graph.is_meeting(node)) {
-    return step(analysis, analysis.matching.meetings[graph.meeting_at(node)].steps.front());
+  const auto renumbered = [&](auto thing) {
+    if (renumber) thing.mb = renumber(thing.mb);
+    return thing;
+  };
+  if (graph.is_transfer(node)) {
+    if (const Id send = analysis.matching.transfers[graph.transfer_at(node)].send; send != none) {
+      const auto cell = cell_of(analysis, send);
+      return cell ? to_string(renumbered(*cell)) : message(analysis, send);
+    }
+    const Pass maker = renumbered(program.passes[analysis.flow.carried(graph.transfer_at(node)).row]);
+    return to_string(Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
   }
-  const Id send = analysis.matching.transfers[graph.transfer_at(node)].send;
-  if (send != none) return message(analysis, send);
-  const Pass& maker = analysis.program.passes[analysis.flow.carried(graph.transfer_at(node)).row];
-  return to_string(Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
+  const Id id = graph.is_step(node) ? node : analysis.matching.meetings[graph.meeting_at(node)].steps.front();
+  const Step& own = program.steps[id];
+  const auto name_of = [&](Id row) { return pass(renumbered(program.passes[row])); };
+  if (is_layer_node(program, id)) return layer_node(program, id, renumbered(program.passes[program.node_of(id).pass]));
+  if (own.op == Op::FB) return fmt::format("({};{})", name_of(own.arg), name_of(own.arg + 1));
+  return is_pass(own.op) ? name_of(own.arg) : step(analysis, id);
 }
 
 std::string deadlocked(const std::set<Id>& ranks) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "schedules/ir/order.h"
@@ -20,7 +21,8 @@ std::string message(const Analysis& analysis, Id row);
 /// Names a step of any op.
 std::string step(const Analysis& analysis, Id step);
 /// Names a node of the graph that can take time: a step, a transfer or a meeting.
-std::string node(const Analysis& analysis, Id node);
+/// Its microbatches get the numbers that `renumber` gives them.
+std::string node(const Analysis& analysis, Id node, const std::function<Id(Id mb)>& renumber = {});
 
 /// Says that some ranks are in a deadlock, as in "ranks 0 and 1 wait for each other".
 std::string deadlocked(const std::set<Id>& ranks);

@@ -126,9 +126,10 @@ Id Prediction::fullest() const {
   return static_cast<Id>(std::ranges::max_element(peaks, {}, &Memory::total) - peaks.begin());
 }
 
-Prediction predict(const Analysis& analysis, const JobCosts& costs, const Gpu& gpu) {
+Prediction predict(const Report& report, const JobCosts& costs, const Gpu& gpu) {
+  const Analysis& analysis = *report.analysis;
   const Job& job = costs.model_cost().job();
-  const double seconds = analysis.timeline.makespan / 1e3 * job.batch.rounds;
+  const double seconds = (analysis.timeline.makespan + report.extension.added_time()) / 1e3 * job.batch.rounds;
   const Tokens tokens = job.step_tokens();
   const double flops = kinds::flops_per_token(job.shape, tokens.usual_length()) * tokens.total;
   Prediction prediction{seconds, flops / seconds / job.gpus / 1e12, {}};
@@ -148,12 +149,12 @@ Forecast::Forecast(const BuiltProgram& schedule, const Job& job, const Gpu& gpu,
       report(costs ? verify(schedule, checks, *costs) : verify(schedule, checks)) {
   check_hardware(job, gpu, report.findings);
   if (!costs || !report.analysis || !report.analysis->timeline.complete) return;
-  prediction = predict(*report.analysis, *costs, gpu);
+  prediction = predict(report, *costs, gpu);
   check_capacity(*prediction, job, gpu, report.findings);
 }
 
-BuiltProgram timed_schedule_of(const Job& job, bool unfolded) {
-  return schedule_of(job, {.optimizer_step = true, .unfolded = unfolded});
+BuiltProgram timed_schedule_of(const Job& job, bool shortens) {
+  return schedule_of(job, {.optimizer_step = true, .shortens = shortens});
 }
 
 }  // namespace pipevet

@@ -27,7 +27,7 @@ struct Prediction {
 };
 
 /// The job's time and memory, from a simulation of it that ran to its end.
-Prediction predict(const Analysis& analysis, const JobCosts& costs, const Gpu& gpu);
+Prediction predict(const Report& report, const JobCosts& costs, const Gpu& gpu);
 
 /// The finding that leaves the price of a job undecided, for a model that is not known.
 Finding unpriced(const Job& job);
@@ -43,7 +43,7 @@ struct Forecast {
   std::optional<Prediction> prediction;  ///< Absent if the job does not run to its end, or has no costs.
 };
 
-/// The job's program, with the optimizer's step at its end. `unfolded` writes out every rank.
-BuiltProgram timed_schedule_of(const Job& job, bool unfolded = false);
+/// The job's program, with the optimizer's step at its end. `shortens` is as in JobProgramOptions.
+BuiltProgram timed_schedule_of(const Job& job, bool shortens = false);
 
 }  // namespace pipevet

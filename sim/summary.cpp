@@ -33,11 +33,11 @@ double total(const std::vector<Span>& spans) {
   return sum;
 }
 
-/// The time that two merged lists share.
-double overlap(const std::vector<Span>& a, const std::vector<Span>& b) {
+/// The time that two merged lists share within a window.
+double overlap(const std::vector<Span>& a, const std::vector<Span>& b, Span window = {0, never}) {
   double sum = 0;
   for (auto i = a.begin(), j = b.begin(); i != a.end() && j != b.end(); ++(i->end < j->end ? i : j)) {
-    sum += std::max(0.0, std::min(i->end, j->end) - std::max(i->start, j->start));
+    sum += std::max(0.0, std::min({i->end, j->end, window.end}) - std::max({i->start, j->start, window.start}));
   }
   return sum;
 }
@@ -133,19 +133,26 @@ IdleTime idle_time(const Analysis& analysis, Id rank) {
           idle_in({steady_from, steady_to})};
 }
 
-std::vector<Id> critical_path(const Analysis& analysis) {
+/// Going back in time, the path leaves the window by a node that runs as it opens, and goes on from that node's
+/// counterpart in the copy before.
+std::vector<PathNode> critical_path(const Analysis& analysis, const Extension& extension) {
   const Timeline& timeline = analysis.timeline;
-  std::vector<Id> path;
+  std::vector<PathNode> path;
+  Id passed = extension.copies;
   for (Id node = timeline.last; node != none; node = timeline.causes[node]) {
+    for (; passed > 0 && timeline.spans[node].start < extension.window.start; --passed) {
+      node = extension.counterparts.at(node);
+    }
     const bool launch = analysis.graph.is_step(node) && is_launch(analysis.program.steps[node].op);
-    if (!launch && timeline.spans[node].length() > 0) path.push_back(node);
+    if (!launch && timeline.spans[node].length() > 0) path.push_back({node, passed});
   }
   std::ranges::reverse(path);
   return path;
 }
 
-Summary summarize(const Analysis& analysis) {
-  Summary summary{.makespan = analysis.timeline.makespan, .critical_path = critical_path(analysis)};
+Summary summarize(const Analysis& analysis, const Extension& extension) {
+  Summary summary{.makespan = analysis.timeline.makespan + extension.added_time(),
+                  .critical_path = critical_path(analysis, extension)};
   const auto idle = [&](double busy) {
     return summary.makespan > 0 ? std::max(0.0, 1 - (busy / summary.makespan)) : 0;
   };
@@ -157,10 +164,14 @@ Summary summarize(const Analysis& analysis) {
     work_spans(analysis, rank, work);
     communication_spans(analysis, rank, traffic);
     memory_events(analysis, rank, events);
-    const double hidden = overlap(work, traffic);
+    const auto extended = [&](const std::vector<Span>& a, const std::vector<Span>& b) {
+      return overlap(a, b) + (extension.copies == 0 ? 0 : extension.copies * overlap(a, b, extension.window));
+    };
+    const double working = extended(work, work);
+    const double hidden = extended(work, traffic);
     const RankSummary& figures =
-        summary.ranks.emplace_back(rank, total(work), idle(total(work)), peak(events),
-                                   Communication{hidden, std::max(0.0, total(traffic) - hidden)});
+        summary.ranks.emplace_back(rank, working, idle(working), peak(events),
+                                   Communication{hidden, std::max(0.0, extended(traffic, traffic) - hidden)});
     busy += figures.busy;
     summary.communication.hidden += hidden;
     summary.communication.exposed += figures.communication.exposed;
@@ -174,7 +185,7 @@ Summary summarize(const Analysis& analysis) {
 
 std::optional<Summary> summary_of(const Report& report) {
   if (!report.analysis || !report.analysis->timeline.complete) return std::nullopt;
-  return summarize(*report.analysis);
+  return summarize(*report.analysis, report.extension);
 }
 
 }  // namespace pipevet

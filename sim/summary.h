@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sim/analysis.h"
+#include "sim/steady/extension.h"
 
 namespace pipevet {
 
@@ -19,8 +20,14 @@ struct MemoryEvent {
 /// held from the start of its F to the end of its B or W. In a forward-only program it goes when its F ends.
 void memory_events(const Analysis& analysis, Id rank, std::vector<MemoryEvent>& events);
 
-/// The nodes of the graph that take time on the chain of waits that ends last, earliest first.
-std::vector<Id> critical_path(const Analysis& analysis);
+/// A node of the graph, as it stands in the extended timeline.
+struct PathNode {
+  Id node = none;
+  Id passed = 0;  ///< The copies of the extension's stretch that lie before it.
+};
+
+/// The nodes that take time on the chain of waits that ends last, earliest first.
+std::vector<PathNode> critical_path(const Analysis& analysis, const Extension& extension = {});
 
 /// The time for which a rank's transfers or collectives run, in the unit of the costs. Waiting for a peer to
 /// start one is not part of it.
@@ -60,11 +67,11 @@ struct Summary {
   double bubble = 0;    ///< The fraction of the makespan for which a rank is idle, as the mean over ranks.
   Communication communication{};     ///< A rank's communication time, as the mean over ranks.
   std::vector<RankSummary> ranks{};  ///< The figures of each rank that has steps of its own.
-  std::vector<Id> critical_path{};   ///< The nodes of the graph on the critical path, earliest first.
+  std::vector<PathNode> critical_path{};   ///< The nodes on the critical path, earliest first.
 };
 
 /// Computes the figures of an analysis, whose timeline must be complete.
-Summary summarize(const Analysis& analysis);
+Summary summarize(const Analysis& analysis, const Extension& extension = {});
 /// The figures of a report's timeline. Absent if the program hangs, or if the report has no analysis.
 std::optional<Summary> summary_of(const Report& report);
 

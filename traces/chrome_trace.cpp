@@ -26,7 +26,7 @@ class TraceWriter {
         costs_(costs),
         critical_(analysis.graph.size()) {
     if (!analysis.timeline.complete) return;
-    for (const Id node : critical_path(analysis)) critical_[node] = true;
+    for (const PathNode on_path : critical_path(analysis)) critical_[on_path.node] = true;
   }
 
   void write() {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "sim/summary.h"
@@ -34,14 +35,20 @@ std::string painted(std::string_view text, int colour) {
 
 class Drawing {
  public:
-  Drawing(const Analysis& analysis, const Screen& screen)
+  Drawing(const Analysis& analysis, const Screen& screen, const Extension& extension)
       : analysis_(analysis),
         program_(analysis.program),
         timeline_(analysis.timeline),
         screen_(screen),
         digits_(count(std::to_string(program_.ranks.size() - 1))),
         margin_(digits_ + 6),
-        columns_(std::max(screen.width, margin_ + 1) - margin_) {}
+        columns_(std::max(screen.width, margin_ + 1) - margin_),
+        makespan_(timeline_.makespan + extension.added_time()),
+        labelled_(extension.copies == 0 && labels_fit()) {
+    for (const Id column : ids(extension.copies == 0 ? 0 : columns_)) {
+      folded_.emplace(extension.folded((column + 0.5) * makespan_ / columns_), column);
+    }
+  }
 
   std::string draw() {
     std::string text;
@@ -53,18 +60,25 @@ class Drawing {
       }
     }
     if (ranks > most_rows) text += fmt::format("{:{}}and {} more\n", "", margin_, ranks - most_rows);
-    const std::string end = fmt::format("{:g}", timeline_.makespan);
+    const std::string end = fmt::format("{:g}", makespan_);
     if (end.size() + 2 <= columns_) text += fmt::format("{:{}}0{:>{}}\n", "", margin_, end, columns_ - 1);
     return text + legend();
   }
 
  private:
-  /// The columns whose middles lie within a span.
-  Ids columns_of(Span span) const {
+  /// Visits the columns whose middles lie within a span, or within any copy of it.
+  template <class Visit>
+  void for_each_column(Span span, Visit visit) const {
+    if (!folded_.empty()) {
+      for (auto own = folded_.upper_bound(span.start); own != folded_.end() && own->first <= span.end; ++own) {
+        visit(own->second);
+      }
+      return;
+    }
     const auto column = [&](double time) {
       return std::min(columns_, static_cast<Id>(std::lround(time * columns_ / timeline_.makespan)));
     };
-    return ids(column(span.start), column(span.end));
+    std::ranges::for_each(ids(column(span.start), column(span.end)), visit);
   }
 
   /// For each column, the step that runs there. A layer node counts as the step of its pass.
@@ -72,10 +86,10 @@ class Drawing {
     std::vector<Id> owners(columns_, none);
     for (const Id step : program_.ranks[rank].steps) {
       if (!is_work(program_.steps[step].op) || !timeline_.spans[step].ended()) continue;
-      for (const Id column : columns_of(timeline_.spans[step])) {
+      for_each_column(timeline_.spans[step], [&](Id column) {
         const Id pass = program_.node_of(step).pass;
         if (owners[column] == none) owners[column] = pass == none ? step : program_.passes[pass].step;
-      }
+      });
     }
     return owners;
   }
@@ -85,7 +99,7 @@ class Drawing {
     communication_spans(analysis_, rank, spans);
     std::string text(columns_, ' ');
     for (const Span span : spans) {
-      for (const Id column : columns_of(span)) text[column] = '~';
+      for_each_column(span, [&](Id column) { text[column] = '~'; });
     }
     return text;
   }
@@ -183,15 +197,18 @@ class Drawing {
   Id digits_;
   Id margin_;
   Id columns_;
-  bool labelled_ = labels_fit();
+  double makespan_;
+  bool labelled_;
+  /// For a timeline that is extended, each column by the time at which its middle is in the short one.
+  std::multimap<double, Id> folded_;
   std::set<const Style*> used_;
   bool chunked_ = false;
 };
 
 }  // namespace
 
-std::string draw_timeline(const Analysis& analysis, const Screen& screen) {
-  return analysis.timeline.makespan > 0 ? Drawing(analysis, screen).draw() : "";
+std::string draw_timeline(const Analysis& analysis, const Screen& screen, const Extension& extension) {
+  return analysis.timeline.makespan > 0 ? Drawing(analysis, screen, extension).draw() : "";
 }
 
 }  // namespace pipevet

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "sim/analysis.h"
+#include "sim/steady/extension.h"
 
 namespace pipevet {
 
@@ -14,6 +15,6 @@ struct Screen {
 
 /// Draws a timeline as text: a row for each pipeline rank, an axis and a legend, in lines that fit the
 /// screen. Empty if nothing takes any time.
-std::string draw_timeline(const Analysis& analysis, const Screen& screen);
+std::string draw_timeline(const Analysis& analysis, const Screen& screen, const Extension& extension = {});
 
 }  // namespace pipevet

@@ -171,6 +171,20 @@ BuiltProgram build_schedule(const Request& request, Lowering lowering) {
   return schedule;
 }
 
+BuiltProgram build_shortened(const Request& request, Lowering lowering) {
+  if (!refusals_of(validated(request)).empty()) return build_schedule(request, lowering);
+  return shortened(request.microbatches, period_of(request), [request, lowering](Id microbatches) {
+    Request fewer = request;
+    fewer.microbatches = microbatches;
+    return build_schedule(fewer, lowering);
+  });
+}
+
+std::optional<Period> period_of(const Request& request) {
+  const Family& family = family_named(request.schedule);
+  return family.period == nullptr ? std::nullopt : family.period(validated(request));
+}
+
 Order order_of(const Request& request) {
   const Family& family = family_named(request.schedule);
   return family.order != nullptr ? family.order(validated(request))

@@ -24,6 +24,12 @@ bool is_refused(const Request& request);
 /// size past the limits.
 BuiltProgram build_schedule(const Request& request, Lowering lowering = Lowering::torch);
 
+/// Does what build_schedule does, but with fewer microbatches where `verify` can make up for them.
+BuiltProgram build_shortened(const Request& request, Lowering lowering = Lowering::torch);
+
+/// The phases that a built-in schedule declares, if any.
+std::optional<Period> period_of(const Request& request);
+
 /// The passes of a built-in schedule that is not refused.
 Order order_of(const Request& request);
 

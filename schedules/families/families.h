@@ -8,6 +8,7 @@
 #include "schedules/families/idle_options.h"
 #include "schedules/families/request.h"
 #include "schedules/ir/order.h"
+#include "schedules/ir/period.h"
 
 namespace pipevet {
 
@@ -15,6 +16,8 @@ namespace pipevet {
 struct Family {
   std::string_view name;                        ///< The value of `--schedule` that chooses it.
   std::string_view summary;                     ///< What it is, in one line for the list of schedules.
+  /// Declares its phases. Null if it has no steady state, as when all forwards come before all backwards.
+  std::optional<Period> (*period)(const Request&) = nullptr;
   std::string_view limits{};                    ///< The conditions that its sizes must meet, in words.
   Id chunks = 0;                                ///< The only `vp` that it takes, or 0 if it takes any.
   std::span<const std::string_view> options{};  ///< The `--set` options that it takes.

@@ -7,6 +7,7 @@
 
 #include "schedules/base/finding.h"
 #include "schedules/ir/order.h"
+#include "schedules/ir/period.h"
 
 namespace pipevet {
 
@@ -33,6 +34,14 @@ struct BuiltProgram {
   std::vector<Finding> loader_findings{};
   /// The rows that `program` was lowered from, if they have waits: not all of those become steps.
   std::optional<Order> cells{};
+  /// If `program` has fewer microbatches than were asked for, how to get to those.
+  std::optional<Shortening> shortening{};
+
+  /// The microbatches that were asked for, or 0 if there is no program.
+  Id microbatches() const {
+    if (shortening) return shortening->microbatches;
+    return program ? program->microbatches : 0;
+  }
 };
 
 }  // namespace pipevet

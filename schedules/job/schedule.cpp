@@ -136,8 +136,26 @@ std::string hang_hint_of(const Job& job) {
                      job.framework.remedy_flags(job, {"overlap_p2p_comm_warmup_flush", "false"}));
 }
 
-Program job_program(const Job& job, const JobProgramOptions& options) {
-  const Program passes = whole_pass_program_of(job, options.releases);
+Program passes_program(const Job& job, const Releases& releases, Id microbatches) {
+  if (!job.schedule.family.empty()) {
+    Request request = family_request_of(job, releases);
+    request.microbatches = microbatches;
+    return build_schedule(request).program.value_or(Program());
+  }
+  megatron::Settings settings = schedule_settings_of(job);
+  settings.microbatches = microbatches;
+  settings.waits_before_free = releases.waits_before_free();
+  return megatron::program_of(settings);
+}
+
+std::optional<Period> job_period(const Job& job) {
+  if (!job.batch.lengths.empty()) return std::nullopt;
+  if (!job.schedule.family.empty()) return period_of(family_request_of(job));
+  return megatron::period_of(schedule_settings_of(job));
+}
+
+Program job_program(const Job& job, const JobProgramOptions& options, Id microbatches) {
+  const Program passes = passes_program(job, options.releases, microbatches);
   Program program = expand_layers(passes, layers_model_of(job, passes, options.optimizer_step));
   program.releases = options.releases;
   if (options.unfolded && program.folded) program = unfold(program);
@@ -160,11 +178,7 @@ std::vector<Finding> refusals_of(const Job& job) {
 
 Program whole_pass_program_of(const Job& job, const Releases& releases) {
   limits::check_pipeline(job.layout.size(), job.microbatches());
-  if (!job.schedule.family.empty())
-    return build_schedule(family_request_of(job, releases)).program.value_or(Program());
-  megatron::Settings settings = schedule_settings_of(job);
-  settings.waits_before_free = releases.waits_before_free();
-  return megatron::program_of(settings);
+  return passes_program(job, releases, job.microbatches());
 }
 
 BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options) {
@@ -175,11 +189,14 @@ BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options) {
     limits::steps.check(most_steps_of_a_layer * (stages + job.shape.layers + job.shape.mtp_layers) *
                         job.microbatches() * 2);
     const std::vector<Refusal> refusals = schedule_refusals_of(job);
-    for (const Refusal& refusal : refusals) built.findings.push_back(explain_to_user(job, refusal));
     if (std::ranges::find(refusals, Refusal::unbuildable, &Refusal::effect) == refusals.end()) {
-      built.program = job_program(job, options);
-      if (refusals.empty()) built.hang_hint = hang_hint_of(job);
+      const std::string hang_hint = refusals.empty() ? hang_hint_of(job) : "";
+      built = shortened(job.microbatches(), options.shortens ? job_period(job) : std::nullopt,
+                        [job, options, hang_hint](Id microbatches) {
+                          return BuiltProgram{.program = job_program(job, options, microbatches), .hang_hint = hang_hint};
+                        });
     }
+    for (const Refusal& refusal : refusals) built.findings.push_back(explain_to_user(job, refusal));
   }
   std::ranges::copy(job.warnings, std::back_inserter(built.findings));
   return built;

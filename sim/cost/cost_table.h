@@ -23,6 +23,7 @@ class CostTable final : public Costs {
   double step(const Program& program, Id step) const override;
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
+  bool differ_by_microbatch() const override { return !factors_.empty(); }
 
   /// Of a whole pass, or of a reduce_grad, unshard or reshard. That of FB is negative unless it is given.
   double of_stage(Op op, Id stage) const { return price(by_stage_[stage], op); }

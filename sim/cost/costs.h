@@ -22,6 +22,8 @@ class Costs {
   virtual double transfer(const Program& /*program*/, const Transfer& /*transfer*/) const { return 0; }
   /// The duration of a collective, once all its ranks have arrived.
   virtual double collective(const Program& /*program*/, const Meeting& /*meeting*/) const { return 0; }
+  /// Whether a duration may depend on the microbatch, so that no stretch of the timeline stands for another.
+  virtual bool differ_by_microbatch() const { return false; }
 };
 
 }  // namespace pipevet

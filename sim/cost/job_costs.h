@@ -16,6 +16,7 @@ class JobCosts final : public Costs {
   double step(const Program& program, Id step) const override;
   double transfer(const Program& program, const Transfer& transfer) const override;
   double collective(const Program& program, const Meeting& meeting) const override;
+  bool differ_by_microbatch() const override { return !slowest_.empty(); }
 
   /// The cost of the node that a step of a pass runs, on the replica that needs the most memory.
   const LayerCost::Node& fullest_node(const Program& program, const LayerNode& node) const;

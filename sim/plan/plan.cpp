@@ -8,6 +8,7 @@
 #include <list>
 
 #include "sim/parallel.h"
+#include "sim/steady/steady.h"
 
 namespace pipevet::plan {
 namespace {
@@ -91,7 +92,7 @@ class Planner {
 
   void simulate(Timed& timed) const {
     const Job job = space_.job_of(timed.candidate);
-    const BuiltProgram schedule = timed_schedule_of(job);
+    const BuiltProgram schedule = timed_schedule_of(job, !effort_.unrolls);
     if (const auto refusal = std::ranges::find_if(schedule.findings, is_error);
         !schedule.program || refusal != schedule.findings.end()) {
       timed.reason = Reason::refused;
@@ -99,11 +100,11 @@ class Planner {
       return;
     }
     const JobCosts costs(job, gpu_);
-    const Analysis analysis(*schedule.program, checks_.runtime, costs);
-    if (!analysis.timeline.complete) {
+    const Report report = steady::timed(schedule, checks_.runtime, costs);
+    if (!report.analysis->timeline.complete) {
       timed.reason = Reason::fault;
       timed.cause = "it hangs";
-    } else if (const Prediction prediction = predict(analysis, costs, gpu_);
+    } else if (const Prediction prediction = predict(report, costs, gpu_);
                prediction.peak_gib() > gpu_.usable_gib()) {
       timed.reason = Reason::memory;
     } else {
@@ -138,7 +139,7 @@ class Planner {
     std::vector<std::optional<Plan>> plans(best.size());
     for_each_in_parallel(count(best), effort_.threads, [&](Id i) {
       const Job job = space_.job_of(best[i]->candidate);
-      const BuiltProgram schedule = timed_schedule_of(job);
+      const BuiltProgram schedule = timed_schedule_of(job, !effort_.unrolls);
       const Forecast forecast(schedule, job, gpu_, checks_);
       plans[i] = {job, fmt::to_string(fmt::join(space_.flags_of(best[i]->candidate), " ")),
                   forecast.prediction.value_or(Prediction()), forecast.report.findings};

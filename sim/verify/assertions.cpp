@@ -137,6 +137,28 @@ void explain(const Analysis& analysis, const Expression& assertion, Id step, con
   }
 }
 
+/// Two overlapped passes are one step, even once they are expanded.
+auto compute_steps(const Program& program, Id rank) {
+  return std::views::filter(program.ranks[rank].steps, [&program](Id id) {
+    const Step& step = program.steps[id];
+    return is_pass(step.op) && program.partner_of(step.arg) >= step.arg;
+  });
+}
+
+/// Gives a scope's numbers their slopes. The first is for a copy of the stretch that comes after the step, and
+/// the second for one that comes before it. A step within the stretch can have both.
+Scope with_slopes(Scope scope, const Extension::Stretch& stretch, Id step, const Extension& extension) {
+  const std::int64_t after = step < stretch.first + stretch.steps ? extension.microbatches : 0;
+  const std::int64_t before = step >= stretch.first ? extension.microbatches : 0;
+  for (Value& value : scope) {
+    if (value.kind != Value::pass && value.kind != Value::tensor) continue;
+    const Id feed = value.attributes[Expression::mb] / extension.feed_size;
+    value.slopes = {feed * after / extension.feeds, (feed + 1) * before / extension.feeds};
+  }
+  scope[Expression::microbatches].slopes = {after, before};
+  return scope;
+}
+
 std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, const Expression& assertion,
                             Findings& findings) {
   const Program& program = analysis.program;
@@ -145,12 +167,7 @@ std::vector<bool> check_one(const Analysis& analysis, const Scopes& scopes, cons
   std::uint64_t failures = 0;
   std::uint64_t tried = 0;
   for (const Id rank : program.written_ranks()) {
-    for (const Id step : program.ranks[rank].steps) {
-      // Two overlapped passes are one step, even once they are expanded.
-      if (!is_pass(program.steps[step].op) ||
-          program.partner_of(program.steps[step].arg) < program.steps[step].arg) {
-        continue;
-      }
+    for (const Id step : compute_steps(program, rank)) {
       tried += program.fold();
       if (evaluator.holds(scopes.at(rank, step))) continue;
       first = std::min(first, step);
@@ -187,6 +204,23 @@ Premises check_assertions(const Analysis& analysis, std::span<const Expression> 
     held.push_back(check_one(analysis, scopes, assertion, findings));
   }
   return held;
+}
+
+bool assertions_carry_over(const Analysis& analysis, std::span<const Expression> assertions,
+                           const Extension& extension) {
+  if (assertions.empty()) return true;
+  const Program& program = analysis.program;
+  const Scopes scopes(analysis);
+  for (const Expression& assertion : assertions) {
+    Evaluator evaluator(assertion, program.tensors);
+    for (const Id rank : program.written_ranks()) {
+      for (const Id step : compute_steps(program, rank)) {
+        const Scope scope = with_slopes(scopes.at(rank, step), extension.stretches[rank], step, extension);
+        if (!evaluator.holds(scope) || evaluator.drifts()) return false;
+      }
+    }
+  }
+  return true;
 }
 
 void warn_of_unmet_premises(std::span<const Expression> assertions, const Premises& held,

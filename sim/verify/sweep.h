@@ -14,7 +14,9 @@ namespace pipevet {
 struct Range {
   std::string key;  ///< The setting's name, as Request::set takes it.
   Id first;
-  Id last;
+  Id last;  ///< `none` for a range of microbatches that has no end.
+
+  bool is_open() const { return last == none; }
 };
 
 /// A built-in schedule at every combination of some ranges. Each combination is a case.
@@ -31,6 +33,8 @@ struct SweepReport {
   std::uint64_t refused = 0;  ///< The number of cases that the framework refuses, which are not checked.
   std::uint64_t steps = 0;    ///< The number of steps in all the cases that were checked.
   std::uint64_t warned = 0;   ///< The number of cases that passed with a warning.
+  /// With an open range: the combinations of the other ranges that are sound at every count of microbatches.
+  std::uint64_t proved = 0;
   /// The failing case with the fewest passes, or if all cases are refused, the smallest. Otherwise absent.
   std::optional<Request> example;
   /// The findings of `example`. Without an example, each kind of warning, from the smallest case that has it.
@@ -38,12 +42,12 @@ struct SweepReport {
 
   Verdict verdict() const {
     if (failed > 0) return Verdict::fault;
-    return passed > 0 ? Verdict::ok : Verdict::undecided;
+    return passed > 0 && findings.verdict() != Verdict::undecided ? Verdict::ok : Verdict::undecided;
   }
 };
 
 /// Verifies every case of a sweep on that many threads, or on every core for 0. The result is the same for
-/// any number.
+/// any number. Of an open range, it verifies the counts that steady::prove needs.
 SweepReport verify(const Sweep& sweep, const Checks& checks, unsigned threads = 0);
 
 }  // namespace pipevet

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "sim/cost/cost_table.h"
+#include "sim/steady/steady.h"
 #include "sim/verify/rules.h"
 
 namespace pipevet {
@@ -61,6 +62,7 @@ Report verify_case(const BuiltProgram& schedule, const Checks& checks, const Cos
   Report report;
   for (const Finding& finding : schedule.findings) report.findings.add(finding);
   if (!schedule.program) return report;
+  report.steps = schedule.program->total_steps();
 
   auto analysis = std::make_unique<const Analysis>(*schedule.program, checks.runtime, costs);
   apply_rules(*analysis, report.findings);
@@ -81,15 +83,17 @@ Report verify_case(const BuiltProgram& schedule, const Checks& checks, const Cos
 }
 
 Report verify(const BuiltProgram& schedule, const Checks& checks, const Costs& costs) {
-  Report report = verify_case(schedule, checks, costs);
+  Report report = steady::extended(schedule, checks, costs,
+                                   [&](const BuiltProgram& tried) { return verify_case(tried, checks, costs); });
   warn_of_unmet_premises(checks.assertions, report.premises, report.findings);
   return report;
 }
 
 Report verify_and_time(const BuiltProgram& schedule, const Checks& checks, const CostTable& costs) {
   Report report = verify(schedule, checks, costs);
-  if (!schedule.program) return report;
-  for (Finding& warning : costs.unused({&*schedule.program})) report.findings.add(std::move(warning));
+  const std::optional<Program>& program = (report.rebuilt ? *report.rebuilt : schedule).program;
+  if (!program) return report;
+  for (Finding& warning : costs.unused({&*program})) report.findings.add(std::move(warning));
   return report;
 }
 

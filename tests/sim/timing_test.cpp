@@ -126,7 +126,7 @@ TEST_CASE("the critical path runs from 0 to the makespan with no gap") {
     const BuiltProgram schedule = built(words);
     const Report report = verify(schedule, {}, CostTable("F=3,B=7,p2p=1,F@1=5", 3 + 5));
     double time = 0;
-    for (const Id node : critical_path(*report.analysis)) {
+    for (const auto [node, passed] : critical_path(*report.analysis)) {
       CHECK(report.analysis->timeline.spans[node].start == time);
       time = report.analysis->timeline.spans[node].end;
     }

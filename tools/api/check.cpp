@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "schedules/base/text.h"
 #include "schedules/families/catalog.h"
 #include "sim/cost/cost_table.h"
@@ -65,6 +67,9 @@ CheckResult check(const CheckRequest& request) {
   } else if (request.costs && input.built.program) {
     const CostTable costs(*request.costs, input.built.program->stages);
     result.report = verify_and_time(input.built, result.checks, costs);
+  } else if (input.built.shortening && input.built.program) {
+    // States are compared at two moments, so time must pass.
+    result.report = verify(input.built, result.checks, CostTable("", input.built.program->stages));
   } else {
     result.report = verify(input.built, result.checks);
   }
@@ -113,6 +118,9 @@ SweepResult sweep(const SweepRequest& request) {
   const InputRequest& given = request.input;
   if (given.file || !given.model.blocks.empty() || given.has_job_options()) {
     throw InvalidInput("only a built-in schedule takes a range, and only without a block");
+  }
+  if (given.unroll && std::ranges::any_of(request.ranges, &Range::is_open)) {
+    throw InvalidInput("a range with no end cannot be unrolled");
   }
   std::vector<Finding> warnings = check_options(given, InputKind::built_in);
   const Sweep cases{family_request(given, warnings), request.ranges,

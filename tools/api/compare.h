@@ -65,7 +65,7 @@ struct TraceComparison {
 using CompareResult = std::variant<ScheduleComparison, JobComparison, TraceComparison>;
 
 /// Compares schedules, jobs or traces, whichever the request's files are.
-CompareResult compare(const CompareRequest& request, Files& files);
+CompareResult compare(CompareRequest request, Files& files);
 
 /// One file of a comparison, with the request that would have `check` load it.
 struct ComparedFile {

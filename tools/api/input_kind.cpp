@@ -63,6 +63,7 @@ auto rules_for(const InputRequest& request) {
        lone_blocks | traces},
       {"--megatron", request.releases.megatron != nullptr, "Megatron's schedules and jobs", built_ins | jobs,
        schedules | lone_blocks | traces},
+      {"--unroll", request.unroll, "a built-in schedule or a job", built_ins | jobs, ~Kinds{0}},
       {"--gpu", job.gpu.has_value(), for_job, jobs},
       {"--gpus", job.gpus.has_value(), for_job, jobs},
       {"--global-batch", job.global_batch.has_value(), for_job, jobs},

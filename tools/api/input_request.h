@@ -67,7 +67,11 @@ struct InputRequest {
   std::optional<Lowering> lowering{};
   JobOptions job{};
   Releases releases{};  ///< The releases to judge under, in place of those that a file records.
+  bool unroll = false;  ///< Whether the user wants every microbatch simulated.
+  /// Whether the caller only verifies and times, and so can do with a program that is shortened.
+  bool needs_no_program = false;
 
+  bool shortens() const { return needs_no_program && !unroll; }
   bool has_sizes() const { return pp || vp || microbatches; }
   bool has_job_options() const { return job != JobOptions(); }
   bool operator==(const InputRequest&) const = default;

@@ -66,7 +66,9 @@ Job unplanned_job(const JobSource& source, const megatron::Arguments& arguments)
 }  // namespace
 
 PlanResult find_plans(const PlanRequest& request, Files& files) {
-  const JobSource source(request.input, source_of(request.input, files), files);
+  InputRequest input = request.input;
+  input.needs_no_program = true;
+  const JobSource source(input, source_of(input, files), files);
   if (!source.gpu) throw InvalidInput("to plan a job, give --gpu");
   if (source.lengths) throw InvalidInput("plans are for sequences of full length; `sim` takes their lengths");
   const Gpu& gpu = *source.gpu;
@@ -74,7 +76,7 @@ PlanResult find_plans(const PlanRequest& request, Files& files) {
   const megatron::Arguments arguments = planned_arguments(source);
   const Runtime runtime = runtime_on(source.releases().torch, request.runtime.value_or(Runtime()));
   plan::Result result{unplanned_job(source, arguments)};
-  if (result.job.shape.is_known()) result = plan::find_plans(arguments, source.flags, gpu, {runtime});
+  if (result.job.shape.is_known()) result = plan::find_plans(arguments, source.flags, gpu, {runtime}, {.unrolls = request.input.unroll});
 
   LoadedJob loaded{result.plans.empty() ? result.job : result.plans.front().job,
                    {},

@@ -42,10 +42,13 @@ void save_gpu(const CommandLine& line, const app::LoadedJob& loaded) {
   note(fmt::format("wrote {}\n", line.saved_gpu));
 }
 
-app::CheckRequest check_request(const CommandLine& line) {
+/// `only_reports` says that the command itself has no use for the program. A trace or a picture still has.
+app::CheckRequest check_request(const CommandLine& line, bool only_reports = false) {
   refuse_ranges(line);
   Files files = files_of(line);
-  auto input = std::make_shared<const app::Input>(app::load(line.input, files));
+  app::InputRequest request = line.input;
+  request.needs_no_program = only_reports && !line.views.draws() && line.views.trace.empty();
+  auto input = std::make_shared<const app::Input>(app::load(request, files));
   return {std::move(input), line.checks, app::read_costs(line.costs, files)};
 }
 
@@ -100,13 +103,13 @@ Verdict check(const CommandLine& line) {
     files_of(line);
     return draw_and_answer(line, app::sweep({line.input, line.ranges, line.checks, line.views.draws()}));
   }
-  app::CheckRequest request = check_request(line);
+  app::CheckRequest request = check_request(line, true);
   if (line.views.draws()) request.costs = "";  // A picture needs its steps to take time.
   return draw_and_answer(line, app::check(request));
 }
 
 Verdict sim(const CommandLine& line) {
-  const app::SimResult result = app::simulate(check_request(line));
+  const app::SimResult result = app::simulate(check_request(line, true));
   line.views.save(result);
   if (const auto& job = result.input->job) save_gpu(line, *job);
   return answer(line, result);

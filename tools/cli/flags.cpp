@@ -166,6 +166,10 @@ void add_calibration(CLI::App& c, CommandLine& line) {
       ->group(job_group);
 }
 
+void add_unroll(CLI::App& c, CommandLine& line) {
+  c.add_flag("--unroll", line.input.unroll, "Simulate every microbatch, even where they repeat");
+}
+
 void add_format(CLI::App& c, CommandLine& line) {
   flag(c, "--format", "NAME",
        "Read a file as program, csv, block, script, yaml, toml, log, config or trace (default: detected)",
@@ -214,6 +218,7 @@ void add_views(CLI::App& c, CommandLine& line) {
 void check_flags(CLI::App& c, CommandLine& line) {
   add_input(c, line);
   add_lengths(c, line);
+  add_unroll(c, line);
   add_pictures(c, line);
 }
 
@@ -221,6 +226,7 @@ void sim_flags(CLI::App& c, CommandLine& line) {
   add_input(c, line);
   add_lengths(c, line);
   add_calibration(c, line);
+  add_unroll(c, line);
   add_costs(c, line, "Times, such as F=1,B=2,p2p=0.1,B@last=3,mb@2=1.5 or attn.F=4,dispatch=6");
   add_views(c, line);
 }
@@ -278,6 +284,7 @@ void compare_flags(CLI::App& c, CommandLine& line) {
   add_job(c, line);
   add_lengths(c, line);
   add_calibration(c, line);
+  add_unroll(c, line);
   repeated(c, "--with", "FLAGS", "A variant of the job, as in --with='--micro-batch-size 2'",
            [&line](const std::string& text) { line.variants.push_back(read_variant(text)); });
   add_output(c, line, "Save the costs that traces show, for --cost");
@@ -291,6 +298,7 @@ void plan_flags(CLI::App& c, CommandLine& line) {
   add_format(c, line);
   add_job(c, line);
   add_calibration(c, line);
+  add_unroll(c, line);
   c.get_option("--gpu")->required();
   add_runtime(c, line);
 }

@@ -15,8 +15,10 @@ std::string_view take_range(std::string_view key, std::string_view text, std::ve
   const std::size_t dots = text.find("..");
   if (dots == std::string_view::npos) return text;
   const auto first = parse_number<Id>(text.substr(0, dots));
-  const auto last = parse_number<Id>(text.substr(dots + 2));
-  if (!first || !last || *first > *last) {
+  const bool is_open = dots + 2 == text.size();
+  if (is_open && key != "microbatches") throw InvalidInput("only the range of the microbatches may have no end");
+  const auto last = is_open ? none : parse_number<Id>(text.substr(dots + 2));
+  if (!first || !last || *first > *last || (*last == none && !is_open)) {
     throw InvalidInput(fmt::format("{} is no range for {}; write one like 2..16", quote(text), key));
   }
   ranges.push_back({std::string(key), *first, *last});

@@ -34,16 +34,21 @@ Json finding_json(const Finding& f) {
 }
 
 /// A transfer or a collective is placed at the launch of its sender, or of its lowest member.
-Json critical_json(const Analysis& analysis, Id node) {
+Json critical_json(const Report& report, PathNode on_path) {
+  const Analysis& analysis = *report.analysis;
+  const Extension& extension = report.extension;
+  const Id node = on_path.node;
   const Graph& graph = analysis.graph;
   Id step = node;
   if (graph.is_transfer(node)) step = analysis.matching.transfers[graph.transfer_at(node)].from;
   if (graph.is_meeting(node)) step = analysis.matching.meetings[graph.meeting_at(node)].steps.front();
-  return {{"name", describe::node(analysis, node)},
-          {"rank", analysis.program.rank_of(step)},
-          {"step", analysis.program.index_of(step)},
-          {"start", analysis.timeline.spans[node].start},
-          {"end", analysis.timeline.spans[node].end}};
+  const Id rank = analysis.program.rank_of(step);
+  const double shift = on_path.passed * extension.window.length();
+  return {{"name", describe::node(analysis, node, [&](Id mb) { return extension.microbatch(mb, on_path.passed); })},
+          {"rank", rank},
+          {"step", analysis.program.index_of(step) + extension.steps_added_before(rank, step, on_path.passed)},
+          {"start", analysis.timeline.spans[node].start + shift},
+          {"end", analysis.timeline.spans[node].end + shift}};
 }
 
 void add_coverage(Json& json, const std::vector<tensor::Coverage>& blocks) {
@@ -75,7 +80,10 @@ Json communication_json(const Communication& time) {
 Json verdict_object(const app::CheckResult& result) {
   const app::Input& input = *result.input;
   Json json = answer(result.verdict(), result.report.findings);
-  json["steps"] = input.built.program ? input.built.program->total_steps() : 0;
+  json["steps"] = result.report.steps;
+  if (const Extension& extension = result.report.extension; extension.copies > 0) {
+    json["steady"] = {{"simulated", result.report.analysis->program.microbatches}, {"period", extension.microbatches}};
+  }
   if (input.built.program && !input.built.program->ideal) json["runtime"] = to_string(result.checks.runtime);
   add_releases(json, input.built.program ? input.built.program->releases : input.request.releases);
   if (input.job) json["job"] = job_json(*input.job);
@@ -94,7 +102,7 @@ Json timed_object(const app::CheckResult& result, const std::optional<Summary>& 
     add_forecast(json, *job, *result.prediction);
   } else if (summary) {
     Json& path = json["critical_path"] = Json::array();
-    for (const Id node : summary->critical_path) path.push_back(critical_json(*result.report.analysis, node));
+    for (const PathNode node : summary->critical_path) path.push_back(critical_json(result.report, node));
   }
   return json;
 }
@@ -257,6 +265,7 @@ std::string json_of(const app::SweepResult& result) {
                    {"warned", report.warned},
                    {"failed", report.failed},
                    {"refused", report.refused}};
+  if (std::ranges::any_of(result.request.ranges, &Range::is_open)) json["sweep"]["proved"] = report.proved;
   if (report.example) json["sweep"]["command"] = sweep_command(result);
   return dump(json);
 }

@@ -100,7 +100,7 @@ std::string critical_text(const Analysis& analysis, const Summary& summary) {
   std::vector<double> by_rank(analysis.program.ranks.size());
   double work = 0;
   double communication = 0;
-  for (const Id node : summary.critical_path) {
+  for (const auto [node, passed] : summary.critical_path) {
     const double length = analysis.timeline.spans[node].length();
     (analysis.graph.is_step(node) ? work : communication) += length;
     if (analysis.graph.is_step(node)) by_rank[analysis.program.rank_of(node)] += length;
@@ -114,7 +114,7 @@ std::string critical_text(const Analysis& analysis, const Summary& summary) {
 std::string timeline_text(const Report& report, const std::optional<Summary>& summary, const Screen& screen) {
   if (!report.analysis) return {};
   const Analysis& analysis = *report.analysis;
-  const std::string picture = draw_timeline(analysis, screen);
+  const std::string picture = draw_timeline(analysis, screen, report.extension);
   if (!summary) return fmt::format("{}it hangs at time {:.10g}\n\n", picture, analysis.timeline.makespan);
   return fmt::format("{}\n{}\n{}\n{}\n", picture, rank_table(analysis.program, *summary),
                      styled(headline(*summary), "1", screen), critical_text(analysis, *summary));
@@ -136,7 +136,7 @@ std::string timing_text(const app::SimResult& result, const Screen& screen) {
   }
   // With more passes than columns, the picture would be noise.
   const bool legible = 2 * loaded->job.vp() * loaded->job.microbatches() <= screen.width;
-  return (legible ? draw_timeline(*result.report.analysis, screen) + "\n" : "") +
+  return (legible ? draw_timeline(*result.report.analysis, screen, result.report.extension) + "\n" : "") +
          ranks_text(loaded->job, *result.summary, *result.prediction) + "\n" + forecast_text(result, screen);
 }
 
@@ -159,7 +159,7 @@ std::string verdict_text(const app::CheckResult& result, const Screen& screen) {
   }
   if (!program) return text + " in the settings; there is no schedule to check\n";
   return text +
-         fmt::format(" in {} on {} ({})\n", plural(program->total_steps(), "step"),
+         fmt::format(" in {} on {} ({})\n", plural(result.report.steps, "step"),
                      plural(program->ranks.size(), "rank"),
                      program->ideal ? "passes only" : runtime_text(result.checks.runtime, program->releases));
 }
@@ -246,14 +246,25 @@ std::string text_of(const app::SweepResult& result, const Screen& screen) {
     text += fmt::format("the smallest {}setting:\n  {}\n", report.failed > 0 ? "failing " : "", command);
   }
   const std::string checked = plural(report.passed + report.failed, "setting");
+  const auto open = std::ranges::find_if(result.request.ranges, &Range::is_open);
+  const bool is_open = open != result.request.ranges.end();
+  const std::string runtime = runtime_text(result.checks.runtime, result.request.input.releases);
   if (verdict == Verdict::undecided) {
-    return text + fmt::format("undecided: the framework refuses all {}\n", plural(report.refused, "setting"));
+    if (report.passed > 0) return text + fmt::format("undecided: no faults in the {} that were tried ({})\n", checked, runtime);
+    return text + fmt::format("undecided: the framework refuses all {}\n",
+                              is_open ? "settings" : plural(report.refused, "setting"));
+  }
+  if (is_open && verdict == Verdict::ok) {
+    return text + fmt::format("{} no faults{} with any number of microbatches from {} up that the framework takes ({})\n"
+                              "{} were verified, and all others repeat one of those.\n",
+                              styled("ok:", "1;32", screen), report.proved > 1 ? " in " + plural(report.proved, "setting") : "",
+                              open->first, runtime, plural(report.passed, "program"));
   }
   text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
                                  : fmt::format("faults in {} of {}", report.failed, checked);
   if (report.warned > 0) text += fmt::format("; warnings in {}", report.warned);
   if (report.refused > 0) text += fmt::format("; skipped {} that the framework refuses", report.refused);
-  return text + fmt::format(" ({})\n", runtime_text(result.checks.runtime, result.request.input.releases));
+  return text + fmt::format(" ({})\n", runtime);
 }
 
 }  // namespace pipevet::report

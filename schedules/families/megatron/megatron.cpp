@@ -1,10 +1,20 @@
 #include "schedules/families/megatron/megatron.h"
 
+#include <algorithm>
+
+#include "schedules/base/limits.h"
 #include "schedules/families/megatron/rank.h"
 
 namespace pipevet::megatron {
 
 Program program(const Request& request) { return program_of(settings_of(request)); }
+
+std::optional<Period> period(const Request& request) { return period_of(settings_of(request)); }
+
+Period period_of(const Settings& settings) {
+  return settings.interleaved ? Period::of_groups(std::clamp<Id>(settings.group, 1, limits::job_size.most))
+                              : Period::of_single_microbatches(settings.pp);
+}
 
 Program program_of(const Settings& settings) {
   Program program;

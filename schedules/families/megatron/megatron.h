@@ -6,6 +6,7 @@
 
 #include "schedules/families/idle_options.h"
 #include "schedules/families/megatron/settings.h"
+#include "schedules/ir/period.h"
 #include "schedules/ir/program.h"
 
 /// Megatron-Core's schedules: `1f1b`, `interleaved` and `combined`.
@@ -43,6 +44,11 @@ std::vector<Refusal> refusals_of(const Settings& settings, const Training& train
 /// The schedule's program, with whole passes. No refusal of the settings may make them unbuildable.
 Program program_of(const Settings& settings);
 
+/// The phases of that program.
+Period period_of(const Settings& settings);
+
+/// period_of for a request, as the table of families calls it.
+std::optional<Period> period(const Request& request);
 /// refusals_of for a request, as the table of families calls it.
 std::vector<Refusal> refusals(const Request& request);
 /// program_of for a request, as the table of families calls it.

@@ -63,6 +63,14 @@ std::vector<Refusal> interleaved_refusals(const Request& request) {
            {{"microbatches", std::to_string(fewer)}, {"microbatches", std::to_string(more)}}}};
 }
 
+/// Equal rounds of more than pp microbatches need fewer than pp rounds.
+std::optional<Period> interleaved_period(const Request& request) {
+  if (!lowers_periodically(request)) return std::nullopt;
+  Period period = Period::of_groups(request.pp);
+  period.regular_from = (request.pp * request.pp) + request.pp;
+  return period;
+}
+
 Order looped_bfs(const Request& request) {
   Order order{.stages = request.pp * request.vp, .microbatches = request.microbatches};
   for (const Id rank : ids(request.pp)) {

@@ -8,6 +8,7 @@
 #include "schedules/families/extra_warmup.h"
 #include "schedules/families/request.h"
 #include "schedules/ir/order.h"
+#include "schedules/ir/period.h"
 #include "schedules/lowering/torch_options.h"
 
 /// The schedules of torch.distributed.pipelining.
@@ -29,6 +30,9 @@ TorchOptions lowering_options(const Request& request, Id ranks);
 /// An error for each of the request's options that its release of PyTorch does not have.
 std::vector<Finding> missing_options(const Request& request);
 
+/// Whether the lowering of an order that repeats does so too. A budget of sends looks back over all of them.
+inline bool lowers_periodically(const Request& request) { return !request.text("max_outstanding_sends"); }
+
 // The classes with one stage on a rank run loops of their own, and so give whole programs.
 
 Program gpipe(const Request& request);
@@ -42,6 +46,7 @@ Order interleaved(const Request& request);
 /// The order of ScheduleInterleavedZeroBubble, which with one chunk is ZB1P.
 Order interleaved_zero_bubble(const Request& request);
 std::vector<Refusal> interleaved_refusals(const Request& request);
+std::optional<Period> interleaved_period(const Request& request);
 Order zbv(const Request& request);
 
 }  // namespace pipevet::torch

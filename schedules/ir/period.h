@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "schedules/base/table.h"
+
+namespace pipevet {
+
+struct BuiltProgram;
+
+/// What a family of schedules declares of its phases: each rank has a warm-up, then one stretch of steps over
+/// and over, and then a cool-down. More microbatches only add turns of that stretch, and waits for their sends
+/// at the end. docs/steady.md says what rests on this.
+struct Period {
+  Id length = 1;  ///< The microbatches that one turn adds.
+  Id ramps = 0;   ///< The microbatches that the warm-up and the cool-down take, with room for times to settle.
+  /// The streams of microbatches that enter side by side, each with an equal share of the numbers.
+  Id feeds = 1;
+  /// Below this count, the declaration is only about multiples of `length`. From here on, the framework takes
+  /// a count if it takes the one that is `length` less.
+  Id regular_from = 0;
+
+  /// A turn of one microbatch. Its times may repeat only after one for each rank.
+  static Period of_single_microbatches(Id pp) { return {.length = 1, .ramps = (4 * pp) + 4}; }
+  /// A turn in which a group of microbatches goes through each of a rank's chunks.
+  static Period of_groups(Id group) { return {.length = group, .ramps = 2 * group}; }
+
+  bool covers(Id microbatches) const { return microbatches >= regular_from || microbatches % length == 0; }
+  /// The fewest microbatches with which the state can be seen to repeat.
+  std::uint64_t least() const { return ramps + (std::uint64_t{2} * length); }
+};
+
+/// What a program that was built with fewer microbatches than were asked for stands for.
+struct Shortening {
+  using Build = std::function<BuiltProgram(Id microbatches)>;
+
+  Id microbatches = 0;  ///< As many as were asked for.
+  Period period{};
+  Build build{};
+  Id findings = 0;  ///< How many of the program's findings came from `build`, and not from its caller.
+};
+
+/// Builds a schedule with few microbatches in place of many, if it has a period and that saves enough.
+/// Only `verify` and its like can make use of such a program.
+BuiltProgram shortened(Id microbatches, const std::optional<Period>& period, Shortening::Build build);
+
+}  // namespace pipevet

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "sim/verify/verify.h"
+
+namespace pipevet::steady {
+
+/// A schedule at any number of microbatches.
+struct AnyCount {
+  std::optional<Period> period;
+  std::function<bool(Id microbatches)> is_refused;
+  Shortening::Build build;
+};
+
+/// How far a schedule is known to be sound.
+struct Proof {
+  enum Outcome : std::uint8_t {
+    holds,      ///< For every count that the framework takes.
+    fails,      ///< At `count`, and at none before it.
+    undecided,  ///< It holds up to `count`, and nothing is known beyond.
+  };
+
+  Outcome outcome = holds;
+  Id count = 0;
+  bool state_repeats = false;  ///< Whether the schedule by itself was seen to repeat, whatever its assertions do.
+};
+
+/// Verifies one count after another from `first`, until one fails, or until those that repeat stand for all the
+/// rest. `observe` sees the report of each, or null for one that is refused.
+Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
+            const std::function<void(Id microbatches, const Report* report)>& observe);
+
+}  // namespace pipevet::steady
