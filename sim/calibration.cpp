@@ -78,7 +78,8 @@ class RunTimer {
     Eigen::MatrixXd found(count(runs_), count(gpus));
     for_each_in_parallel(count(runs_) * count(gpus), 0, [&](Id i) {
       const auto& [name, job, step_s] = runs_[i / gpus.size()];
-      const Report report = steady::timed(programs_[i / gpus.size()], Runtime(), JobCosts(job, gpus[i % gpus.size()]));
+      const Report report =
+          steady::timed(programs_[i / gpus.size()], Runtime(), JobCosts(job, gpus[i % gpus.size()]));
       const Timeline& timeline = report.analysis->timeline;
       if (!timeline.complete) throw InvalidInput("this job cannot have run: it hangs", name);
       found(i / count(gpus), i % count(gpus)) =

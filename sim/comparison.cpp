@@ -103,7 +103,8 @@ Comparison compare(const std::vector<Candidate>& candidates, std::string_view co
   }
   std::set<Id> batches;
   for (const Candidate& candidate : candidates) {
-    if (candidate.built.program && candidate.built.program->stages > 0) batches.insert(candidate.built.microbatches());
+    if (candidate.built.program && candidate.built.program->stages > 0)
+      batches.insert(candidate.built.microbatches());
   }
   if (batches.size() > 1) {
     comparison.findings.add({Rule::config, Severity::warning,

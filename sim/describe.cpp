@@ -68,7 +68,8 @@ std::string step(const Analysis& analysis, Id step) {
   const Program& program = analysis.program;
   const Op op = program.steps[step].op;
   const Id arg = program.steps[step].arg;
-  if (is_layer_node(program, step)) return layer_node(program, step, program.passes[program.node_of(step).pass]);
+  if (is_layer_node(program, step))
+    return layer_node(program, step, program.passes[program.node_of(step).pass]);
   switch (op) {
     case Op::FB: return fmt::format("({};{})", pass(program.passes[arg]), pass(program.passes[arg + 1]));
     case Op::p2p: {
@@ -107,12 +108,14 @@ std::string node(const Analysis& analysis, Id node, const std::function<Id(Id)>&
       return cell ? to_string(renumbered(*cell)) : message(analysis, send);
     }
     const Pass maker = renumbered(program.passes[analysis.flow.carried(graph.transfer_at(node)).row]);
-    return to_string(Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
+    return to_string(
+        Action::of(maker.kind == Op::F ? Action::SEND_F : Action::SEND_B, maker.stage, maker.mb));
   }
   const Id id = graph.is_step(node) ? node : analysis.matching.meetings[graph.meeting_at(node)].steps.front();
   const Step& own = program.steps[id];
   const auto name_of = [&](Id row) { return pass(renumbered(program.passes[row])); };
-  if (is_layer_node(program, id)) return layer_node(program, id, renumbered(program.passes[program.node_of(id).pass]));
+  if (is_layer_node(program, id))
+    return layer_node(program, id, renumbered(program.passes[program.node_of(id).pass]));
   if (own.op == Op::FB) return fmt::format("({};{})", name_of(own.arg), name_of(own.arg + 1));
   return is_pass(own.op) ? name_of(own.arg) : step(analysis, id);
 }

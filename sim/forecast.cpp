@@ -129,7 +129,8 @@ Id Prediction::fullest() const {
 Prediction predict(const Report& report, const JobCosts& costs, const Gpu& gpu) {
   const Analysis& analysis = *report.analysis;
   const Job& job = costs.model_cost().job();
-  const double seconds = (analysis.timeline.makespan + report.extension.added_time()) / 1e3 * job.batch.rounds;
+  const double seconds =
+      (analysis.timeline.makespan + report.extension.added_time()) / 1e3 * job.batch.rounds;
   const Tokens tokens = job.step_tokens();
   const double flops = kinds::flops_per_token(job.shape, tokens.usual_length()) * tokens.total;
   Prediction prediction{seconds, flops / seconds / job.gpus / 1e12, {}};

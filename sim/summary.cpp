@@ -37,7 +37,8 @@ double total(const std::vector<Span>& spans) {
 double overlap(const std::vector<Span>& a, const std::vector<Span>& b, Span window = {0, never}) {
   double sum = 0;
   for (auto i = a.begin(), j = b.begin(); i != a.end() && j != b.end(); ++(i->end < j->end ? i : j)) {
-    sum += std::max(0.0, std::min({i->end, j->end, window.end}) - std::max({i->start, j->start, window.start}));
+    sum +=
+        std::max(0.0, std::min({i->end, j->end, window.end}) - std::max({i->start, j->start, window.start}));
   }
   return sum;
 }
@@ -133,8 +134,8 @@ IdleTime idle_time(const Analysis& analysis, Id rank) {
           idle_in({steady_from, steady_to})};
 }
 
-/// Going back in time, the path leaves the window by a node that runs as it opens, and goes on from that node's
-/// counterpart in the copy before.
+/// Going back in time, the path leaves the window by a node that runs as it opens, and goes on from that
+/// node's counterpart in the copy before.
 std::vector<PathNode> critical_path(const Analysis& analysis, const Extension& extension) {
   const Timeline& timeline = analysis.timeline;
   std::vector<PathNode> path;

@@ -65,9 +65,9 @@ struct RankSummary {
 struct Summary {
   double makespan = 0;  ///< The length of the training step, in the unit of the costs.
   double bubble = 0;    ///< The fraction of the makespan for which a rank is idle, as the mean over ranks.
-  Communication communication{};     ///< A rank's communication time, as the mean over ranks.
-  std::vector<RankSummary> ranks{};  ///< The figures of each rank that has steps of its own.
-  std::vector<PathNode> critical_path{};   ///< The nodes on the critical path, earliest first.
+  Communication communication{};          ///< A rank's communication time, as the mean over ranks.
+  std::vector<RankSummary> ranks{};       ///< The figures of each rank that has steps of its own.
+  std::vector<PathNode> critical_path{};  ///< The nodes on the critical path, earliest first.
 };
 
 /// Computes the figures of an analysis, whose timeline must be complete.

@@ -70,7 +70,8 @@ class Drawing {
   template <class Visit>
   void for_each_column(Span span, Visit visit) const {
     if (!folded_.empty()) {
-      for (auto own = folded_.upper_bound(span.start); own != folded_.end() && own->first <= span.end; ++own) {
+      for (auto own = folded_.upper_bound(span.start); own != folded_.end() && own->first <= span.end;
+           ++own) {
         visit(own->second);
       }
       return;

@@ -14,8 +14,8 @@ namespace pipevet {
 
 /// A built-in schedule. It gives either a whole program, or an order that a lowering completes.
 struct Family {
-  std::string_view name;                        ///< The value of `--schedule` that chooses it.
-  std::string_view summary;                     ///< What it is, in one line for the list of schedules.
+  std::string_view name;     ///< The value of `--schedule` that chooses it.
+  std::string_view summary;  ///< What it is, in one line for the list of schedules.
   /// Declares its phases. Null if it has no steady state, as when all forwards come before all backwards.
   std::optional<Period> (*period)(const Request&) = nullptr;
   std::string_view limits{};                    ///< The conditions that its sizes must meet, in words.

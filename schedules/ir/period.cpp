@@ -7,7 +7,8 @@ namespace pipevet {
 BuiltProgram shortened(Id microbatches, const std::optional<Period>& period, Shortening::Build build) {
   // Fewer are quick anyway, and a terminal may have room to name each.
   constexpr Id fewest_to_shorten = 64;
-  if (!period || !period->covers(microbatches) || microbatches < fewest_to_shorten || period->least() > microbatches) {
+  if (!period || !period->covers(microbatches) || microbatches < fewest_to_shorten ||
+      period->least() > microbatches) {
     return build(microbatches);
   }
   const auto least = static_cast<Id>(period->least());

@@ -193,7 +193,8 @@ BuiltProgram schedule_of(const Job& job, const JobProgramOptions& options) {
       const std::string hang_hint = refusals.empty() ? hang_hint_of(job) : "";
       built = shortened(job.microbatches(), options.shortens ? job_period(job) : std::nullopt,
                         [job, options, hang_hint](Id microbatches) {
-                          return BuiltProgram{.program = job_program(job, options, microbatches), .hang_hint = hang_hint};
+                          return BuiltProgram{.program = job_program(job, options, microbatches),
+                                              .hang_hint = hang_hint};
                         });
     }
     for (const Refusal& refusal : refusals) built.findings.push_back(explain_to_user(job, refusal));

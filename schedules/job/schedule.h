@@ -10,7 +10,7 @@ struct JobProgramOptions {
   bool optimizer_step = false;  ///< The program ends with the optimizer's step, as it must to be timed.
   bool unfolded = false;        ///< Every rank is written out, not only one of each pipeline rank.
   Releases releases{};          ///< The releases that are known to run the job.
-  bool shortens = false;  ///< It has fewer microbatches, where `verify` can make up for them.
+  bool shortens = false;        ///< It has fewer microbatches, where `verify` can make up for them.
 };
 
 /// An error for each reason why the framework would not run the job or its schedule.

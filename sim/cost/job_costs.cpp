@@ -64,7 +64,8 @@ double JobCosts::transfer(const Program& program, const Transfer& transfer) cons
 double JobCosts::collective(const Program& program, const Meeting& meeting) const {
   const LayerNode node = program.node_of(meeting.steps.front());
   // Nearly all are of a layer, and need no look at their row, which is seldom in the cache.
-  if (node.layer != LayerNode::no_layer) return layer_cost_of(slowest_, program, node, node.kind).ms(node, false);
+  if (node.layer != LayerNode::no_layer)
+    return layer_cost_of(slowest_, program, node, node.kind).ms(node, false);
   const Collective& call = program.collective_of(meeting.steps.front());
   if (node.pass != none) return layer_cost_of(slowest_, program, node, call.owner.node).ms(node, false);
   if (call.owner.stage != none) {

@@ -28,7 +28,7 @@ struct Effort {
   Id plans = 8;                 ///< The most plans to return.
   double layer_passes = 1.2e6;  ///< The search stops after simulating about this many forwards of a layer.
   unsigned threads = 0;         ///< Threads to use, or 0 for every core. The result does not depend on it.
-  bool unrolls = false;  ///< Whether every microbatch is simulated, even where they repeat.
+  bool unrolls = false;         ///< Whether every microbatch is simulated, even where they repeat.
 };
 
 /// The fastest layouts of a job that keep what `pinned` sets. Throws InvalidInput for a job that cannot be

@@ -29,7 +29,8 @@ class Population {
     // needs.
     const double affordable = 1.7e8 / ((4.0 + problem.vp) * problem.passes());
     scans_ = std::clamp(affordable, 100.0, 60'000.0) * settings.effort * share_;
-    size_ = 2 * static_cast<Id>(std::clamp(scans_ / 1500, 1.0, 16 * std::max(1.0, settings.effort)));
+    // Even a large problem has a member for each core of a laptop. Fewer and deeper ones do no better.
+    size_ = 2 * static_cast<Id>(std::clamp(scans_ / 1500, 4.0, 16 * std::max(1.0, settings.effort)));
   }
 
   Result run() && {

@@ -20,10 +20,10 @@ struct Extension {
   };
 
   Id copies = 0;
-  Span window{0, 0};    ///< The stretch of time that is copied.
-  Id microbatches = 0;  ///< The microbatches that each copy adds.
-  Id feeds = 1;         ///< As in Period.
-  Id feed_size = none;  ///< The microbatches of one feed in the short program.
+  Span window{0, 0};                 ///< The stretch of time that is copied.
+  Id microbatches = 0;               ///< The microbatches that each copy adds.
+  Id feeds = 1;                      ///< As in Period.
+  Id feed_size = none;               ///< The microbatches of one feed in the short program.
   std::vector<Stretch> stretches{};  ///< By rank.
   /// For each node of the graph that runs as the window opens, the one in its place as the window closes.
   std::map<Id, Id> counterparts{};
@@ -37,7 +37,9 @@ struct Extension {
   // them. `passed` is how many it has behind it.
 
   /// The number that the long program has for a microbatch of the short one.
-  Id microbatch(Id mb, Id passed) const { return mb + ((passed + (copies * (mb / feed_size))) * (microbatches / feeds)); }
+  Id microbatch(Id mb, Id passed) const {
+    return mb + ((passed + (copies * (mb / feed_size))) * (microbatches / feeds));
+  }
   /// How many more steps of its rank come before a step in the long program than in the short one.
   Id steps_added_before(Id rank, Id step, Id passed) const;
 };

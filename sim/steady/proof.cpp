@@ -22,7 +22,8 @@ class Covered {
     cycle_ = std::min<std::uint64_t>(std::lcm(cycle_, std::uint64_t{stride}), none);
   }
   bool contains(Id microbatches) const {
-    return std::ranges::any_of(progressions_, [&](auto own) { return (microbatches - own.first) % own.second == 0; });
+    return std::ranges::any_of(progressions_,
+                               [&](auto own) { return (microbatches - own.first) % own.second == 0; });
   }
   /// After how many counts the same ones are covered again, and the same ones refused.
   std::uint64_t cycle() const { return cycle_; }
@@ -55,7 +56,8 @@ Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
     }
     settled = 0;
     const BuiltProgram built = schedule.build(count);
-    const Report report = verify_case(built, checks, CostTable("", built.program ? built.program->stages : 0));
+    const Report report =
+        verify_case(built, checks, CostTable("", built.program ? built.program->stages : 0));
     observe(count, &report);
     if (report.verdict() == Verdict::fault) return {Proof::fails, count};
     const bool may_repeat = schedule.period && period.covers(count) && count >= period.least();

@@ -23,11 +23,12 @@ struct Proof {
 
   Outcome outcome = holds;
   Id count = 0;
-  bool state_repeats = false;  ///< Whether the schedule by itself was seen to repeat, whatever its assertions do.
+  bool state_repeats =
+      false;  ///< Whether the schedule by itself was seen to repeat, whatever its assertions do.
 };
 
-/// Verifies one count after another from `first`, until one fails, or until those that repeat stand for all the
-/// rest. `observe` sees the report of each, or null for one that is refused.
+/// Verifies one count after another from `first`, until one fails, or until those that repeat stand for all
+/// the rest. `observe` sees the report of each, or null for one that is refused.
 Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
             const std::function<void(Id microbatches, const Report* report)>& observe);
 

@@ -25,7 +25,8 @@ Span steady_phase(const Analysis& analysis) {
       return (program.forward_only ? program.forward_of(step) : program.backward_of(step)) != none;
     });
     const auto backwards = std::views::reverse(steps);
-    const auto last = std::ranges::find_if(backwards, [&](Id step) { return program.forward_of(step) != none; });
+    const auto last =
+        std::ranges::find_if(backwards, [&](Id step) { return program.forward_of(step) != none; });
     if (first == steps.end() || last == backwards.end()) return {0, 0};
     phase = {std::max(phase.start, analysis.timeline.spans[*first].start),
              std::min(phase.end, analysis.timeline.spans[*last].end)};
@@ -65,8 +66,9 @@ std::vector<Crossing> crossings_at(const Analysis& analysis, double time) {
         [&] { return std::pair(matching.transfers[row].from, matching.transfers[row].to); });
   }
   for (const Id row : ids(count(matching.meetings))) {
-    add(analysis.graph.meeting_node(row),
-        [&] { return std::pair(matching.meetings[row].steps.front(), matching.meetings[row].steps.front()); });
+    add(analysis.graph.meeting_node(row), [&] {
+      return std::pair(matching.meetings[row].steps.front(), matching.meetings[row].steps.front());
+    });
   }
   std::ranges::sort(running);
   return running;
@@ -87,7 +89,8 @@ class WindowFinder {
     for (const Id rank : program_.written_ranks()) {
       under_way_[rank] = steps_under_way(analysis, rank, opening);
       const Ids later = ids(*under_way_[rank].end(), *program_.ranks[rank].steps.end());
-      const auto next = std::ranges::find_if(later, [&](Id step) { return program_.forward_of(step) != none; });
+      const auto next =
+          std::ranges::find_if(later, [&](Id step) { return program_.forward_of(step) != none; });
       if (next != later.end()) anchors_[rank] = program_.forward_of(*next);
     }
   }
@@ -104,11 +107,13 @@ class WindowFinder {
       if (anchors_[rank] == none) return false;
       const Pass& pass = program_.passes[anchors_[rank]];
       const Id mb = found_.microbatch(pass.mb, 1);
-      if (mb / found_.feed_size != pass.mb / found_.feed_size) return false;
+      const Id in_feed = pass.mb % found_.feed_size;
+      if (in_feed < period_.warm_up || in_feed + (mb - pass.mb) + period_.cool_down >= found_.feed_size)
+        return false;
       const Id again = program_.passes[analysis_.passes.at(pass.stage, mb, pass.replica).forward].step;
       if (again <= pass.step || program_.rank_of(again) != rank) return false;
       found_.stretches[rank] = {*under_way_[rank].begin(), again - pass.step};
-      if (rank == 0) found_.window = {opening_, opening_ + spans_[again].start - spans_[pass.step].start};
+      if (rank == 0) found_.window = {opening_, opening_ + (spans_[again].start - spans_[pass.step].start)};
       is_even_ = is_even_ && is_shifted(spans_[pass.step].start, spans_[again].start);
     }
     return found_.window.end + (found_.window.length() / 2) < end;
@@ -116,10 +121,13 @@ class WindowFinder {
 
   /// The window that is laid out, if all is the same at both its ends.
   std::optional<Extension> repetition() {
-    const auto on_all_ranks = [&](auto holds) { return std::ranges::all_of(program_.written_ranks(), holds); };
-    const bool repeats = is_even_ && found_.window.length() > 0 &&
-                         on_all_ranks([&](Id rank) { return same_steps_under_way(rank); }) && same_crossings() &&
-                         on_all_ranks([&](Id rank) { return steps_repeat(rank) && frees_what_it_takes(rank); });
+    const auto on_all_ranks = [&](auto holds) {
+      return std::ranges::all_of(program_.written_ranks(), holds);
+    };
+    const bool repeats =
+        is_even_ && found_.window.length() > 0 &&
+        on_all_ranks([&](Id rank) { return same_steps_under_way(rank); }) && same_crossings() &&
+        on_all_ranks([&](Id rank) { return steps_repeat(rank) && frees_what_it_takes(rank); });
     if (!repeats) return std::nullopt;
     for (const Id rank : program_.written_ranks()) count_late_waits(rank);
     return std::move(found_);
@@ -153,11 +161,11 @@ class WindowFinder {
 
   bool same_crossings() {
     const auto copy_of = [&](Id step) { return step + found_.stretches[program_.rank_of(step)].steps; };
-    return std::ranges::equal(crossings_at(analysis_, found_.window.start), crossings_at(analysis_, found_.window.end),
-                              [&](const Crossing& a, const Crossing& b) {
-                                return copy_of(a.step) == b.step && copy_of(a.other) == b.other &&
-                                       same_progress(a.node, b.node);
-                              });
+    return std::ranges::equal(
+        crossings_at(analysis_, found_.window.start), crossings_at(analysis_, found_.window.end),
+        [&](const Crossing& a, const Crossing& b) {
+          return copy_of(a.step) == b.step && copy_of(a.other) == b.other && same_progress(a.node, b.node);
+        });
   }
 
   Ids stretch_of(Id rank) const {
@@ -166,7 +174,8 @@ class WindowFinder {
 
   bool steps_repeat(Id rank) const {
     const Ids stretch = stretch_of(rank);
-    return comparer_.repeat(rank, ids(*stretch.begin(), std::max(*stretch.end(), *under_way_[rank].end())), found_);
+    return comparer_.repeat(rank, ids(*stretch.begin(), std::max(*stretch.end(), *under_way_[rank].end())),
+                            found_);
   }
 
   /// Each stage of the rank takes in the window's microbatches, and ends as many backwards.
@@ -184,7 +193,8 @@ class WindowFinder {
     });
   }
 
-  /// A stretch has as many waits as its launches have that come in their turn. The rest are at the rank's end.
+  /// A stretch has as many waits as its launches have that come in their turn. The rest are at the rank's
+  /// end.
   void count_late_waits(Id rank) {
     Extension::Stretch& stretch = found_.stretches[rank];
     const Id end = stretch.first + stretch.steps;
@@ -218,7 +228,9 @@ std::optional<Extension> find_repetition(const Analysis& analysis, const Period&
   if (phase.end <= phase.start) return std::nullopt;
   const StepComparer comparer(analysis);
   for (const double share : openings) {
-    WindowFinder finder(analysis, comparer, period, phase.start + (share * phase.length()));
+    // With few digits in the opening, sums of costs that are exact stay so.
+    WindowFinder finder(analysis, comparer, period,
+                        static_cast<float>(phase.start + (share * phase.length())));
     for (Id turns = 1; finder.lay_out(turns, phase.end); ++turns) {
       std::optional<Extension> found = finder.repetition();
       if (found && suits(*found)) return found;

@@ -59,7 +59,8 @@ class StepComparer::Pair {
     const Pass& b = program_.passes[second];
     return a.kind == b.kind && a.stage == b.stage && extension_.microbatch(a.mb, 1) == b.mb &&
            same_buffer(a.in, b.in) && same_buffer(a.out, b.out) &&
-           (program_.extents.empty() || same_buffer(program_.extents[first].result, program_.extents[second].result));
+           (program_.extents.empty() ||
+            same_buffer(program_.extents[first].result, program_.extents[second].result));
   }
 
   bool same_kernel(Id a, Id b) const {
@@ -92,7 +93,8 @@ class StepComparer::Pair {
   bool same_launch(const Launch& a, const Launch& b) const {
     if (a.comm != b.comm || a.batched != b.batched || !same_kernel(a.also, b.also)) return false;
     if (program_.steps[a.step].op == Op::collective) return same_collective(a.row, b.row);
-    return std::ranges::equal(a.messages(), b.messages(), [&](Id first, Id second) { return same_message(first, second); });
+    return std::ranges::equal(a.messages(), b.messages(),
+                              [&](Id first, Id second) { return same_message(first, second); });
   }
 
   const Program& program_;
@@ -111,7 +113,8 @@ StepComparer::StepComparer(const Analysis& analysis)
 }
 
 bool StepComparer::repeat(Id rank, Ids steps, const Extension& extension) const {
-  if (*steps.end() + extension.stretches[rank].steps > *analysis_.program.ranks[rank].steps.end()) return false;
+  if (*steps.end() + extension.stretches[rank].steps > *analysis_.program.ranks[rank].steps.end())
+    return false;
   const Pair pair(*this, rank, extension);
   return std::ranges::all_of(steps, [&](Id step) { return pair.same_step(step); });
 }

@@ -13,18 +13,24 @@ bool holds_at_any_length(const Finding& finding) {
 }
 
 /// The schedule with another number of microbatches, and with the findings that its caller added.
-std::shared_ptr<const BuiltProgram> rebuilt(const BuiltProgram& schedule, const Shortening& whole, Id microbatches) {
+std::shared_ptr<const BuiltProgram> rebuilt(const BuiltProgram& schedule, const Shortening& whole,
+                                            Id microbatches) {
   BuiltProgram longer = whole.build(microbatches);
   std::ranges::copy(std::views::drop(schedule.findings, whole.findings), std::back_inserter(longer.findings));
   return std::make_shared<const BuiltProgram>(std::move(longer));
 }
 
-void extend(Report& report, Extension extension, Id copies) {
-  extension.copies = copies;
-  for (const Extension::Stretch& stretch : extension.stretches) {
-    report.steps += std::uint64_t{copies} * (stretch.steps + stretch.late_waits) * report.analysis->program.fold();
+/// The steps of all ranks that one copy adds. A runtime with communicators of its own cuts batches up, so its
+/// stretches do not tell how many steps the schedule itself has.
+std::uint64_t steps_of_copy(const Analysis& analysis, const Extension& extension, const Shortening& whole) {
+  const Program& given = analysis.given;
+  if (analysis.regrouped) {
+    const BuiltProgram next = whole.build(given.microbatches + extension.microbatches);
+    return next.program.value_or(given).total_steps() - given.total_steps();
   }
-  report.extension = std::move(extension);
+  std::uint64_t steps = 0;
+  for (const Extension::Stretch& stretch : extension.stretches) steps += stretch.steps + stretch.late_waits;
+  return steps * given.fold();
 }
 
 }  // namespace
@@ -39,7 +45,8 @@ std::optional<Extension> repetition_in(const Report& report, const Period& perio
 }
 
 /// The tries double in length, and stop before they have cost about as much as the whole program would.
-Report extended(const BuiltProgram& schedule, const Checks& checks, const Costs& costs, const Examine& examine) {
+Report extended(const BuiltProgram& schedule, const Checks& checks, const Costs& costs,
+                const Examine& examine) {
   if (!schedule.shortening || !schedule.program) return examine(schedule);
   const Shortening& whole = *schedule.shortening;
   std::shared_ptr<const BuiltProgram> longer;
@@ -51,7 +58,9 @@ Report extended(const BuiltProgram& schedule, const Checks& checks, const Costs&
     std::optional<Extension> found = repetition_in(report, whole.period, checks);
     const Id stride = found ? found->microbatches : whole.period.length;
     if (found && (whole.microbatches - tried) % stride == 0) {
-      extend(report, std::move(*found), (whole.microbatches - tried) / stride);
+      report.extension = std::move(*found);
+      report.extension.copies = (whole.microbatches - tried) / stride;
+      report.steps += report.extension.copies * steps_of_copy(*report.analysis, report.extension, whole);
       return report;
     }
     spent += tried;

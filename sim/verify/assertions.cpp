@@ -145,8 +145,8 @@ auto compute_steps(const Program& program, Id rank) {
   });
 }
 
-/// Gives a scope's numbers their slopes. The first is for a copy of the stretch that comes after the step, and
-/// the second for one that comes before it. A step within the stretch can have both.
+/// Gives a scope's numbers their slopes. The first is for a copy of the stretch that comes after the step,
+/// and the second for one that comes before it. A step within the stretch can have both.
 Scope with_slopes(Scope scope, const Extension::Stretch& stretch, Id step, const Extension& extension) {
   const std::int64_t after = step < stretch.first + stretch.steps ? extension.microbatches : 0;
   const std::int64_t before = step >= stretch.first ? extension.microbatches : 0;

@@ -21,7 +21,8 @@ Premises check_assertions(const Analysis& analysis, std::span<const Expression> 
 
 /// Whether assertions that hold on the steps of a short program are sure to hold however often its stretch is
 /// put in again.
-bool assertions_carry_over(const Analysis& analysis, std::span<const Expression> assertions, const Extension& extension);
+bool assertions_carry_over(const Analysis& analysis, std::span<const Expression> assertions,
+                           const Extension& extension);
 
 /// Warns of each premise that never held. It stands apart so that a sweep can judge all its cases together.
 void warn_of_unmet_premises(std::span<const Expression> assertions, const Premises& held, Findings& findings);

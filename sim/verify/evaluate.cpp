@@ -128,8 +128,8 @@ void Evaluator::compare(const Value& a, const Value& b, int zeros_side) {
   }
 }
 
-/// A sum or a multiple grows evenly if its operands do, and so do a quotient and a remainder by a divisor of the
-/// slope. Anything else drifts.
+/// A sum or a multiple grows evenly if its operands do, and so do a quotient and a remainder by a divisor of
+/// the slope. Anything else drifts.
 Value Evaluator::with_slopes(Id id, const Value& a, const Value& b) {
   Value result = arithmetic(id, a.n, b.n);
   if (culprit_ != none || (!a.grows() && !b.grows())) return result;

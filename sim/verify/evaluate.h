@@ -69,8 +69,8 @@ class Evaluator {
   /// A number that must not grow, as an index or in a list.
   std::int64_t constant(Id id);
   bool is_true(const Value& value);
-  /// Notes a drift if `a - b` could leave the side of 0 on which it is. 0 itself counts as `zeros_side`, which
-  /// is -1 or 1, or else 0 for a side of its own.
+  /// Notes a drift if `a - b` could leave the side of 0 on which it is. 0 itself counts as `zeros_side`,
+  /// which is -1 or 1, or else 0 for a side of its own.
   void compare(const Value& a, const Value& b, int zeros_side);
   /// Notes that a node fails, if it is the first to, and returns None.
   Value raise(Id id, const char* problem);

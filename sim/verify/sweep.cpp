@@ -17,7 +17,9 @@ namespace pipevet {
 namespace {
 
 /// An open range is one case, which stands at its first value.
-std::uint64_t width(const Range& range) { return range.is_open() ? 1 : std::uint64_t{range.last} - range.first + 1; }
+std::uint64_t width(const Range& range) {
+  return range.is_open() ? 1 : std::uint64_t{range.last} - range.first + 1;
+}
 
 Request case_at(const Sweep& sweep, std::uint64_t index) {
   Request request = sweep.base;
@@ -39,9 +41,11 @@ Finding unproved(const Request& request, const steady::Proof& proof) {
   if (!period_of(request)) why = "it has no steady state";
   return {.rule = Rule::undecided,
           .severity = Severity::warning,
-          .message = fmt::format("nothing is proved beyond {}, because {}", plural(proof.count, "microbatch"), why),
+          .message =
+              fmt::format("nothing is proved beyond {}, because {}", plural(proof.count, "microbatch"), why),
           .details = {"It was tried up to " + with_microbatches(request, proof.count).flags()},
-          .hint = fmt::format("a range with an end, such as {}..{}, tries every count", request.microbatches, 2 * proof.count)};
+          .hint = fmt::format("a range with an end, such as {}..{}, tries every count", request.microbatches,
+                              2 * proof.count)};
 }
 
 /// What tells apart the warnings of one rule. Each runtime that would hang has a message of its own, and the
@@ -63,7 +67,8 @@ class Tally {
   void add_proof(Id index, const Request& request, const steady::Proof& proof, bool is_ever_taken) {
     const std::scoped_lock lock(mutex_);
     if (proof.outcome == steady::Proof::holds && is_ever_taken) ++result_.proved;
-    if (proof.outcome == steady::Proof::undecided && is_ever_taken) unproved_.emplace(index, unproved(request, proof));
+    if (proof.outcome == steady::Proof::undecided && is_ever_taken)
+      unproved_.emplace(index, unproved(request, proof));
   }
 
   void add(Id index, const Request& request, const Report& report) {
@@ -121,7 +126,8 @@ class Tally {
   static constexpr Size largest{std::numeric_limits<std::uint64_t>::max(), 0, 0};
 
   static Size size_of(Id index, const Request& request) {
-    return {std::uint64_t{request.pp} * std::max<Id>(1, request.vp) * request.microbatches, index, request.microbatches};
+    return {std::uint64_t{request.pp} * std::max<Id>(1, request.vp) * request.microbatches, index,
+            request.microbatches};
   }
 
   /// A warning as the smallest case has it.
@@ -146,11 +152,12 @@ void prove_case(const Sweep& sweep, Id index, const Checks& checks, Tally& tally
       period_of(request), [&](Id count) { return is_refused(with_microbatches(request, count)); },
       [&](Id count) { return build_schedule(with_microbatches(request, count), sweep.lowering); }};
   bool is_ever_taken = false;
-  const steady::Proof proof = steady::prove(schedule, request.microbatches, checks, [&](Id count, const Report* report) {
-    if (report == nullptr) return tally.add_refused(index, with_microbatches(request, count));
-    is_ever_taken = true;
-    tally.add(index, with_microbatches(request, count), *report);
-  });
+  const steady::Proof proof =
+      steady::prove(schedule, request.microbatches, checks, [&](Id count, const Report* report) {
+        if (report == nullptr) return tally.add_refused(index, with_microbatches(request, count));
+        is_ever_taken = true;
+        tally.add(index, with_microbatches(request, count), *report);
+      });
   tally.add_proof(index, request, proof, is_ever_taken);
 }
 

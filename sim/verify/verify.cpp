@@ -83,8 +83,8 @@ Report verify_case(const BuiltProgram& schedule, const Checks& checks, const Cos
 }
 
 Report verify(const BuiltProgram& schedule, const Checks& checks, const Costs& costs) {
-  Report report = steady::extended(schedule, checks, costs,
-                                   [&](const BuiltProgram& tried) { return verify_case(tried, checks, costs); });
+  Report report = steady::extended(
+      schedule, checks, costs, [&](const BuiltProgram& tried) { return verify_case(tried, checks, costs); });
   warn_of_unmet_premises(checks.assertions, report.premises, report.findings);
   return report;
 }

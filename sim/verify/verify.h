@@ -32,13 +32,15 @@ struct Report {
 };
 
 /// Applies every rule. The timeline that shows whether the program ends is timed by `costs`, so it serves the
-/// simulator too. A shortened schedule is extended, which needs costs under which time passes. The schedule must outlive the report.
+/// simulator too. A shortened schedule is extended, which needs costs under which time passes. The schedule
+/// must outlive the report.
 Report verify(const BuiltProgram& schedule, const Checks& checks = {}, const Costs& costs = {});
 
 /// Does what `verify` does, and also warns of any costs that apply to nothing in the program.
 Report verify_and_time(const BuiltProgram& schedule, const Checks& checks, const CostTable& costs);
 
-/// Does what `verify` does, for one case among many, as it is built: it leaves out the warnings of premises that never held.
+/// Does what `verify` does, for one case among many, as it is built: it leaves out the warnings of premises
+/// that never held.
 Report verify_case(const BuiltProgram& schedule, const Checks& checks, const Costs& costs = {});
 
 }  // namespace pipevet

@@ -193,7 +193,8 @@ void check_every_option(const std::string& command, const FlagList& required = {
   const Shell shell;
   write_inputs(shell);
   std::set<std::string> flags = flags_in_help(shell, command);
-  // A timeout shows only in a run that hangs, and unrolling only in a long program. Both have tests of their own.
+  // A timeout shows only in a run that hangs, and unrolling only in a long program. Both have tests of their
+  // own.
   for (const char* exempt : {"--help", "--timeout", "--unroll"}) flags.erase(exempt);
   std::set<std::string> never_accepted = flags;
 
@@ -209,7 +210,8 @@ void check_every_option(const std::string& command, const FlagList& required = {
       if (flag == "--format" && input.name == "a log") continue;  // To name its own format is no change.
       // A job's mesh has the same verdict and times when it is written out, so only a list of ranks differs.
       if (flag == "--expand" && input.has_mesh && command != "sim" && command != "export") continue;
-      if (flag == "--save-gpu" && trial.effect_of(sample.context).status == 2) continue;  // Nothing is calibrated.
+      if (flag == "--save-gpu" && trial.effect_of(sample.context).status == 2)
+        continue;  // Nothing is calibrated.
       for (const std::string& value : sample.values) {
         CHECK_MESSAGE(trial.shows(sample.context, flag, value),
                       fmt::format("`{}` of {} ignores {} {}", command, input.name, flag, value));

@@ -6,7 +6,8 @@ namespace pipevet::app {
 
 CompareResult compare(CompareRequest request, Files& files) {
   // Which of the factors of `mb@K` are used can be told only from whole programs.
-  request.shared.needs_no_program = !request.draws && request.costs.value_or("").find("mb") == std::string::npos;
+  request.shared.needs_no_program =
+      !request.draws && request.costs.value_or("").find("mb") == std::string::npos;
   std::vector<ComparedFile> given;
   for (const std::string& path : request.files) {
     ComparedFile& file = given.emplace_back(ComparedFile{request.shared, files.read(path)});

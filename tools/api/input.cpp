@@ -94,7 +94,8 @@ BuiltProgram build(const InputRequest& request, Source source, std::vector<Findi
   const Request options = family_request(request, warnings);
   const Lowering lowering = request.lowering.value_or(Lowering::torch);
   // What a block proves depends on the number of microbatches.
-  if (!request.file && request.shortens() && request.model.blocks.empty()) return build_shortened(options, lowering);
+  if (!request.file && request.shortens() && request.model.blocks.empty())
+    return build_shortened(options, lowering);
   if (!request.file) return build_schedule(options, lowering);
   const auto torch_options = [&](Id ranks) { return torch::lowering_options(options, ranks); };
   return with_model(read_schedule(std::move(source), lowering, torch_options), options);

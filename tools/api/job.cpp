@@ -154,9 +154,10 @@ Input JobSource::input(const Arguments& variant) const {
                    releases(),     calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
   if (!assumed_release.empty()) loaded.assumed.push_back(assumed_release);
-  BuiltProgram built = schedule_of(
-      loaded.job,
-      {.optimizer_step = gpu.has_value(), .unfolded = request.model.expand, .releases = releases(), .shortens = request.shortens()});
+  BuiltProgram built = schedule_of(loaded.job, {.optimizer_step = gpu.has_value(),
+                                                .unfolded = request.model.expand,
+                                                .releases = releases(),
+                                                .shortens = request.shortens()});
   std::ranges::copy(file.findings, std::back_inserter(built.findings));
   if (request.model.expand && loaded.job.mesh.width() == 1) {
     built.findings.push_back(ignored("--expand", "each pipeline rank of this job is one GPU"));

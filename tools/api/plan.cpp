@@ -76,7 +76,8 @@ PlanResult find_plans(const PlanRequest& request, Files& files) {
   const megatron::Arguments arguments = planned_arguments(source);
   const Runtime runtime = runtime_on(source.releases().torch, request.runtime.value_or(Runtime()));
   plan::Result result{unplanned_job(source, arguments)};
-  if (result.job.shape.is_known()) result = plan::find_plans(arguments, source.flags, gpu, {runtime}, {.unrolls = request.input.unroll});
+  if (result.job.shape.is_known())
+    result = plan::find_plans(arguments, source.flags, gpu, {runtime}, {.unrolls = request.input.unroll});
 
   LoadedJob loaded{result.plans.empty() ? result.job : result.plans.front().job,
                    {},

@@ -71,7 +71,7 @@ def interleaved(pp: int, microbatches: int) -> list[str]:
     return f"--schedule torch-interleaved --pp {pp} --vp 4 --microbatches {microbatches}".split()
 
 
-def against_pytorch(pp: int, microbatches: int, target: float) -> Row:
+def against_pytorch(pp: int, microbatches: int, target: float, unrolled_target: float = 0) -> Iterator[Row]:
     peer = [
         sys.executable,
         "-B",
@@ -81,24 +81,45 @@ def against_pytorch(pp: int, microbatches: int, target: float) -> Row:
         str(microbatches),
     ]
     theirs = sum(json.loads(subprocess.check_output(peer)).values())
-    ours = measure([PIPEVET, "sim", *interleaved(pp, microbatches)]).seconds
-    what = f"times faster than PyTorch, pp {pp}, {microbatches} microbatches"
-    return Row(what, f"{ours * 1000:.0f} ms against {theirs:.1f} s", theirs / ours, target, at_least=True)
+    ways = {f"times faster than PyTorch, pp {pp}, {microbatches:,} microbatches": ([], target)}
+    if unrolled_target:
+        ways["the same with `--unroll`"] = (["--unroll"], unrolled_target)
+    for what, (flags, least) in ways.items():
+        ours = measure([PIPEVET, "sim", *interleaved(pp, microbatches), *flags]).seconds
+        yield Row(what, f"{ours * 1000:.0f} ms against {theirs:.1f} s", theirs / ours, least, at_least=True)
+
+
+def ten_times(what: str, one: list[str], ten: list[str], most: tuple[float, float]) -> Iterator[Row]:
+    """`most` is the target for the time, and then for the memory."""
+    short, long = [PIPEVET, "sim", *one], [PIPEVET, "sim", *ten]
+    longer, shorter = in_turns(lambda: run_once(long).seconds, lambda: run_once(short).seconds, 11)
+    times = f"{longer * 1000:.0f} ms against {shorter * 1000:.0f} ms"
+    yield Row(
+        f"time for ten times the microbatches, {what}", times, longer / shorter, most[0], at_least=False
+    )
+    more, less = peak_bytes(long), peak_bytes(short)
+    sizes = f"{more / MIB:.0f} MiB against {less / MIB:.0f} MiB"
+    yield Row("its memory", sizes, more / less, most[1], at_least=False)
+
+
+def peak_bytes(command: list[str]) -> int:
+    """A child's own count starts from the size of this process, which would hide that of a small one."""
+    measured = subprocess.run(
+        ["/usr/bin/time", "-f", "%M", *command], capture_output=True, text=True, check=True
+    )
+    return 1024 * int(measured.stderr.split()[-1])
 
 
 def scaling() -> Iterator[Row]:
-    flags = interleaved(32, 512)
-    steps = json.loads(subprocess.check_output([PIPEVET, "check", *flags, "--json"]))["steps"]
-    one = measure([PIPEVET, "sim", *flags])
-    ten = measure([PIPEVET, "sim", *interleaved(32, 5120)])
-    times = f"{ten.seconds * 1000:.0f} ms against {one.seconds * 1000:.0f} ms"
-    sizes = f"{ten.peak_bytes / MIB:.0f} MiB against {one.peak_bytes / MIB:.0f} MiB"
-    yield Row("time for ten times the microbatches", times, ten.seconds / one.seconds, 13, at_least=False)
-    yield Row(
-        "memory for ten times the microbatches", sizes, ten.peak_bytes / one.peak_bytes, 11, at_least=False
-    )
-    evidence = f"{one.peak_bytes / MIB:.0f} MiB for {steps:,} steps"
-    yield Row("bytes a step", evidence, one.peak_bytes / steps, 120, at_least=False)
+    one, ten = interleaved(32, 512), interleaved(32, 5120)
+    job = ["examples/jobs/qwen3-235b.sh", "--env", "OVERLAP=1", "--gpu", "H100", "--global-batch"]
+    yield from ten_times("of a schedule", one, ten, (1.3, 1.3))
+    yield from ten_times("of a job", [*job, "2048"], [*job, "20480"], (1.3, 1.3))
+    yield from ten_times("unrolled", [*one, "--unroll"], [*ten, "--unroll"], (13, 11))
+    steps = json.loads(subprocess.check_output([PIPEVET, "check", *one, "--json"]))["steps"]
+    peak = peak_bytes([PIPEVET, "sim", *one, "--unroll"])
+    evidence = f"{peak / MIB:.0f} MiB for {steps:,} steps"
+    yield Row("bytes a step, unrolled", evidence, peak / steps, 120, at_least=False)
 
 
 def reading() -> Iterator[Row]:
@@ -183,7 +204,7 @@ def jobs() -> Iterator[Row]:
     sim = seconds("sim examples/jobs/qwen3-235b.sh --env OVERLAP=1", 11)
     yield Row("seconds to simulate Qwen3-235B on 256 GPUs", f"{sim * 1000:.0f} ms", sim, 0.3, at_least=False)
     plan = seconds("plan examples/jobs/deepseek-v3.flags --gpus 2048", 3)
-    yield Row("seconds to plan DeepSeek-V3 on 2,048 GPUs", f"{plan:.1f} s", plan, 10, at_least=False)
+    yield Row("seconds to plan DeepSeek-V3 on 2,048 GPUs", f"{plan:.1f} s", plan, 1.5, at_least=False)
 
     folder = "examples/jobs"
     trainers = {
@@ -276,8 +297,9 @@ def searching(results: list[search_peer.Result]) -> Iterator[Row]:
 
 
 def rows(searches: list[search_peer.Result]) -> Iterator[Row]:
-    yield against_pytorch(32, 512, target=80)
-    yield against_pytorch(64, 1024, target=120)
+    yield from against_pytorch(32, 512, target=200, unrolled_target=80)
+    yield from against_pytorch(64, 1024, target=400, unrolled_target=120)
+    yield from against_pytorch(16, 4096, target=1000)
     yield from scaling()
     yield from reading()
     yield mesh()

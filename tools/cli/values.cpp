@@ -16,7 +16,8 @@ std::string_view take_range(std::string_view key, std::string_view text, std::ve
   if (dots == std::string_view::npos) return text;
   const auto first = parse_number<Id>(text.substr(0, dots));
   const bool is_open = dots + 2 == text.size();
-  if (is_open && key != "microbatches") throw InvalidInput("only the range of the microbatches may have no end");
+  if (is_open && key != "microbatches")
+    throw InvalidInput("only the range of the microbatches may have no end");
   const auto last = is_open ? none : parse_number<Id>(text.substr(dots + 2));
   if (!first || !last || *first > *last || (*last == none && !is_open)) {
     throw InvalidInput(fmt::format("{} is no range for {}; write one like 2..16", quote(text), key));

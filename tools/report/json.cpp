@@ -44,11 +44,13 @@ Json critical_json(const Report& report, PathNode on_path) {
   if (graph.is_meeting(node)) step = analysis.matching.meetings[graph.meeting_at(node)].steps.front();
   const Id rank = analysis.program.rank_of(step);
   const double shift = on_path.passed * extension.window.length();
-  return {{"name", describe::node(analysis, node, [&](Id mb) { return extension.microbatch(mb, on_path.passed); })},
-          {"rank", rank},
-          {"step", analysis.program.index_of(step) + extension.steps_added_before(rank, step, on_path.passed)},
-          {"start", analysis.timeline.spans[node].start + shift},
-          {"end", analysis.timeline.spans[node].end + shift}};
+  return {
+      {"name",
+       describe::node(analysis, node, [&](Id mb) { return extension.microbatch(mb, on_path.passed); })},
+      {"rank", rank},
+      {"step", analysis.program.index_of(step) + extension.steps_added_before(rank, step, on_path.passed)},
+      {"start", analysis.timeline.spans[node].start + shift},
+      {"end", analysis.timeline.spans[node].end + shift}};
 }
 
 void add_coverage(Json& json, const std::vector<tensor::Coverage>& blocks) {
@@ -82,7 +84,8 @@ Json verdict_object(const app::CheckResult& result) {
   Json json = answer(result.verdict(), result.report.findings);
   json["steps"] = result.report.steps;
   if (const Extension& extension = result.report.extension; extension.copies > 0) {
-    json["steady"] = {{"simulated", result.report.analysis->program.microbatches}, {"period", extension.microbatches}};
+    json["steady"] = {{"simulated", result.report.analysis->program.microbatches},
+                      {"period", extension.microbatches}};
   }
   if (input.built.program && !input.built.program->ideal) json["runtime"] = to_string(result.checks.runtime);
   add_releases(json, input.built.program ? input.built.program->releases : input.request.releases);

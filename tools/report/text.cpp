@@ -250,15 +250,19 @@ std::string text_of(const app::SweepResult& result, const Screen& screen) {
   const bool is_open = open != result.request.ranges.end();
   const std::string runtime = runtime_text(result.checks.runtime, result.request.input.releases);
   if (verdict == Verdict::undecided) {
-    if (report.passed > 0) return text + fmt::format("undecided: no faults in the {} that were tried ({})\n", checked, runtime);
+    if (report.passed > 0)
+      return text + fmt::format("undecided: no faults in the {} that were tried ({})\n", checked, runtime);
     return text + fmt::format("undecided: the framework refuses all {}\n",
                               is_open ? "settings" : plural(report.refused, "setting"));
   }
   if (is_open && verdict == Verdict::ok) {
-    return text + fmt::format("{} no faults{} with any number of microbatches from {} up that the framework takes ({})\n"
-                              "{} were verified, and all others repeat one of those.\n",
-                              styled("ok:", "1;32", screen), report.proved > 1 ? " in " + plural(report.proved, "setting") : "",
-                              open->first, runtime, plural(report.passed, "program"));
+    return text +
+           fmt::format(
+               "{} no faults{} with any number of microbatches from {} up that the framework takes ({})\n"
+               "{} were verified, and all others repeat one of those.\n",
+               styled("ok:", "1;32", screen),
+               report.proved > 1 ? " in " + plural(report.proved, "setting") : "", open->first, runtime,
+               plural(report.passed, "program"));
   }
   text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
                                  : fmt::format("faults in {} of {}", report.failed, checked);

@@ -229,16 +229,17 @@ class Validator {
     for (const char* older : {"enable_cuda_graph", "external_cuda_graph"}) {
       if (arguments_.is_on(older)) name = older;
     }
-    need(job_.recompute.method == Recompute::selective, name, "a graph of the full iteration to recompute whole layers");
+    need(job_.recompute.method == Recompute::selective, name,
+         "a graph of the full iteration to recompute whole layers");
     need(job_.offload.layers == 0, name, "a graph of the full iteration to offload whole layers");
-    need(!job_.graphs.has(CudaGraphs::moe) || job_.capacity > 0 || arguments_.uses("moe_megakernel_backend"), name,
-         "--moe-pad-expert-input-to-capacity for a graph of moe");
+    need(!job_.graphs.has(CudaGraphs::moe) || job_.capacity > 0 || arguments_.uses("moe_megakernel_backend"),
+         name, "--moe-pad-expert-input-to-capacity for a graph of moe");
     const bool by_engine =
         arguments_.text("cuda_graph_impl") == "transformer_engine" || arguments_.is_on("external_cuda_graph");
     const std::string listed =
         arguments_.text("cuda_graph_modules").value_or("") + arguments_.text("cuda_graph_scope").value_or("");
-    need(!by_engine || !job_.recompute.has(Recompute::moe) || listed.find("moe_router") == std::string::npos, name,
-         "moe_router left out of Transformer Engine's graphs to recompute moe");
+    need(!by_engine || !job_.recompute.has(Recompute::moe) || listed.find("moe_router") == std::string::npos,
+         name, "moe_router left out of Transformer Engine's graphs to recompute moe");
   }
 
   void check_recompute() {

@@ -33,8 +33,11 @@ TEST_CASE("every release's way to ask for CUDA graphs is read") {
 }
 
 TEST_CASE("graphs of modules are refused beside what Megatron cannot capture in them") {
-  const auto is_refused = [](const std::string& flags) { return !job_from(balanced + flags).refusals.empty(); };
-  const std::string whole = " --recompute-granularity full --recompute-method uniform --recompute-num-layers 1";
+  const auto is_refused = [](const std::string& flags) {
+    return !job_from(balanced + flags).refusals.empty();
+  };
+  const std::string whole =
+      " --recompute-granularity full --recompute-method uniform --recompute-num-layers 1";
   const std::string experts = " --recompute-granularity selective --recompute-modules moe";
   CHECK(is_refused("--cuda-graph-impl local" + whole));
   CHECK(!is_refused("--cuda-graph-impl full_iteration" + whole));
