@@ -21,7 +21,7 @@ struct Period {
   /// The streams of microbatches that enter side by side, each with an equal share of the numbers.
   Id feeds = 1;
   /// Below this count, the declaration is only about multiples of `length`. From here on, the framework takes
-  /// a count if it takes the one that is `length` less.
+  /// a count exactly if it takes the one that is `length` less.
   Id regular_from = 0;
 
   /// A turn of one microbatch. Its times may repeat only after one for each rank.

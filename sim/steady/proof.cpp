@@ -11,6 +11,8 @@ namespace {
 
 /// A proof gives up after this many steps in all, which take some seconds.
 constexpr std::uint64_t most_steps = 100'000'000;
+/// Without a period, it gives up after this many counts in a row that the framework refuses.
+constexpr Id most_refusals = 4096;
 
 /// The counts that are known to be sound without being tried: from each of some counts on, every so many.
 class Covered {
@@ -45,13 +47,12 @@ Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
   Proof proof;
   std::uint64_t steps = 0;
   std::uint64_t settled = 0;  // The counts in a row that needed no trial.
-  for (proof.count = first; settled < covered.cycle(); ++proof.count) {
+  for (proof.count = first; settled < (schedule.period ? covered.cycle() : most_refusals); ++proof.count) {
     const Id count = proof.count;
     const bool is_covered = covered.contains(count);
     if (is_covered || schedule.is_refused(count)) {
       if (!is_covered) observe(count, nullptr);
-      if (!schedule.period && count >= patience) return {Proof::undecided, count};
-      settled += count >= regular && schedule.period ? 1 : 0;
+      settled += count >= regular ? 1 : 0;
       continue;
     }
     settled = 0;
@@ -64,10 +65,13 @@ Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
     const auto found = may_repeat ? repetition_in(report, period, checks) : std::nullopt;
     if (found) covered.add(count, found->microbatches);
     steps += built.program ? built.program->steps.size() : 0;
-    if ((!found && period.covers(count) && count >= patience) || steps > most_steps) {
-      return {Proof::undecided, count, may_repeat && repetition_in(report, period, {checks.runtime})};
+    if (steps > most_steps) return {Proof::undecided, count, Proof::size};
+    if (!found && period.covers(count) && count >= patience) {
+      const bool state_repeats = may_repeat && repetition_in(report, period, {checks.runtime});
+      return {Proof::undecided, count, state_repeats ? Proof::assertion : Proof::state};
     }
   }
+  if (!schedule.period) return {Proof::undecided, proof.count - 1};
   return proof;
 }
 

@@ -21,10 +21,16 @@ struct Proof {
     undecided,  ///< It holds up to `count`, and nothing is known beyond.
   };
 
+  /// What an undecided proof foundered on.
+  enum Obstacle : std::uint8_t {
+    state,      ///< It was not seen to repeat.
+    assertion,  ///< The state repeats, but an assertion tells the periods apart.
+    size,       ///< The programs grew too long.
+  };
+
   Outcome outcome = holds;
   Id count = 0;
-  bool state_repeats =
-      false;  ///< Whether the schedule by itself was seen to repeat, whatever its assertions do.
+  Obstacle obstacle = state;
 };
 
 /// Verifies one count after another from `first`, until one fails, or until those that repeat stand for all

@@ -135,7 +135,7 @@ class WindowFinder {
 
  private:
   bool is_shifted(double first, double second) const {
-    return std::abs(first + found_.window.length() - second) <= rounding * analysis_.timeline.makespan;
+    return std::abs(first + found_.window.length() - second) <= rounding * found_.window.end;
   }
 
   /// Whether one node is as far on as the window opens as another is as it closes. A launch takes no time of

@@ -2,7 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 namespace pipevet {
+namespace {
+
+/// Whether a number might not fit in 64 bits, with as many copies of a period as an Id can count.
+bool may_overflow(const Value& value) {
+  const auto size = [](std::int64_t n) { return std::abs(static_cast<double>(n)); };
+  return value.grows() && size(value.n) + ((size(value.slopes[0]) + size(value.slopes[1])) * none) > 0x1p62;
+}
+
+}  // namespace
 
 using Kind = Expression::Kind;
 
@@ -129,7 +140,7 @@ void Evaluator::compare(const Value& a, const Value& b, int zeros_side) {
 }
 
 /// A sum or a multiple grows evenly if its operands do, and so do a quotient and a remainder by a divisor of
-/// the slope. Anything else drifts.
+/// the slope. Anything else drifts, as does a number that might outgrow 64 bits.
 Value Evaluator::with_slopes(Id id, const Value& a, const Value& b) {
   Value result = arithmetic(id, a.n, b.n);
   if (culprit_ != none || (!a.grows() && !b.grows())) return result;
@@ -151,6 +162,7 @@ Value Evaluator::with_slopes(Id id, const Value& a, const Value& b) {
       result.slopes.at(way) = arithmetic(id, of_a, of_b).n;
     }
   }
+  drifts_ = drifts_ || may_overflow(result);
   return result;
 }
 

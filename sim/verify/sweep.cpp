@@ -37,7 +37,8 @@ Request with_microbatches(Request request, Id microbatches) {
 
 Finding unproved(const Request& request, const steady::Proof& proof) {
   std::string_view why = "its state was not seen to repeat";
-  if (proof.state_repeats) why = "an assertion can tell one period from the next";
+  if (proof.obstacle == steady::Proof::assertion) why = "an assertion can tell one period from the next";
+  if (proof.obstacle == steady::Proof::size) why = "the programs grow too long to try them all";
   if (!period_of(request)) why = "it has no steady state";
   return {.rule = Rule::undecided,
           .severity = Severity::warning,
@@ -66,7 +67,7 @@ class Tally {
 
   void add_proof(Id index, const Request& request, const steady::Proof& proof, bool is_ever_taken) {
     const std::scoped_lock lock(mutex_);
-    if (proof.outcome == steady::Proof::holds && is_ever_taken) ++result_.proved;
+    if (proof.outcome == steady::Proof::holds) ++(is_ever_taken ? result_.proved : result_.never_taken);
     if (proof.outcome == steady::Proof::undecided && is_ever_taken)
       unproved_.emplace(index, unproved(request, proof));
   }

@@ -35,6 +35,7 @@ struct SweepReport {
   std::uint64_t warned = 0;   ///< The number of cases that passed with a warning.
   /// With an open range: the combinations of the other ranges that are sound at every count of microbatches.
   std::uint64_t proved = 0;
+  std::uint64_t never_taken = 0;  ///< With an open range: the combinations that are refused at every count.
   /// The failing case with the fewest passes, or if all cases are refused, the smallest. Otherwise absent.
   std::optional<Request> example;
   /// The findings of `example`. Without an example, each kind of warning, from the smallest case that has it.

@@ -220,6 +220,7 @@ void check_flags(CLI::App& c, CommandLine& line) {
   add_lengths(c, line);
   add_unroll(c, line);
   add_pictures(c, line);
+  c.get_option("--microbatches")->description("Microbatches in one step; 8.. proves every count from 8 up");
 }
 
 void sim_flags(CLI::App& c, CommandLine& line) {

@@ -252,17 +252,17 @@ std::string text_of(const app::SweepResult& result, const Screen& screen) {
   if (verdict == Verdict::undecided) {
     if (report.passed > 0)
       return text + fmt::format("undecided: no faults in the {} that were tried ({})\n", checked, runtime);
-    return text + fmt::format("undecided: the framework refuses all {}\n",
-                              is_open ? "settings" : plural(report.refused, "setting"));
+    return text + fmt::format("undecided: the framework refuses all {}{}\n",
+                              plural(report.refused, "setting"), is_open ? " that were tried" : "");
   }
   if (is_open && verdict == Verdict::ok) {
-    return text +
-           fmt::format(
-               "{} no faults{} with any number of microbatches from {} up that the framework takes ({})\n"
-               "{} were verified, and all others repeat one of those.\n",
-               styled("ok:", "1;32", screen),
-               report.proved > 1 ? " in " + plural(report.proved, "setting") : "", open->first, runtime,
-               plural(report.passed, "program"));
+    text += fmt::format(
+        "{} no faults{} with any number of microbatches from {} up that the framework takes",
+        styled("ok:", "1;32", screen),
+        report.proved + report.never_taken > 1 ? " in " + plural(report.proved, "setting") : "", open->first);
+    if (report.never_taken > 0) text += fmt::format("; skipped {} where it takes none", report.never_taken);
+    return text + fmt::format(" ({})\npipevet verified {}, which all others repeat.\n", runtime,
+                              plural(report.passed, "program"));
   }
   text += verdict == Verdict::ok ? fmt::format("{} no faults in {}", styled("ok:", "1;32", screen), checked)
                                  : fmt::format("faults in {} of {}", report.failed, checked);

@@ -31,6 +31,7 @@ TEST_CASE("every family with a steady state is proved for all counts, and no oth
     CHECK(proof_of(fmt::format("{} pp=4", family.name)) == (family.period == nullptr ? "undecided" : "ok"));
   }
   CHECK(proof_of("dualpipe pp=3") == "undecided");
+  CHECK(up_to(none, "torch-dualpipev pp=40 max_outstanding_sends=4").passed > 0);
   CHECK(proof_of("1f1b pp=2 " + std::string(ExtraWarmup::option) + "=1000") != "ok");
 }
 
@@ -54,7 +55,8 @@ TEST_CASE("an assertion that tells periods apart is decided, or is undecided") {
   for (const char* late :
        {"forward.mb != 5000", "forward.mb % 5001 != 5000", "forward.mb - 5000", "microbatches < 5000",
         "forward.mb * (microbatches - forward.mb) < 1000000", "forward.mb // 5000 == 0",
-        "5000 // (forward.mb + 1) > 0", "[forward.mb] != [5000]", "-forward.mb > -5000"}) {
+        "5000 // (forward.mb + 1) > 0", "[forward.mb] != [5000]", "-forward.mb > -5000",
+        "microbatches * 10000000000000000 > 0"}) {
     CHECK_MESSAGE(of_forwards(late) == "undecided", late);
   }
 }
@@ -103,6 +105,8 @@ TEST_CASE("a range with no end says what it has proved") {
   const auto late = shell(check + "--assert 'microbatches < 5000'");
   CHECK(late.status == 3);
   CHECK_CONTAINS(late.out, "because an assertion can tell one period from the next");
+  CHECK_CONTAINS(shell("pipevet check --schedule dualpipe --pp 2..5 --microbatches 4..").out,
+                 "skipped 2 where it takes none");
   CHECK_CONTAINS(shell(check + "--unroll").err, "cannot be unrolled");
   CHECK_CONTAINS(shell(check + "--vp 2..").err, "only the range of the microbatches");
 }
