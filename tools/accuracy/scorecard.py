@@ -86,9 +86,8 @@ def print_scores(path: Path, each_run: bool) -> None:
         for figure, score in scores.items():
             groups[figure, run.source].append(score)
             groups[figure, "all"].append(score)
-    print(
-        f"\n{path.name}\n| figure | source | runs | mean / worst error | inside the band | median band | a peer's |"
-    )
+    print(f"\n{path.name}")
+    print("| figure | source | runs | mean / worst error | inside the band | median band | a peer's |")
     print("|---" * 7 + "|")
     for (figure, source), found in sorted(groups.items()):
         bands = [band for _, band, _ in found if band]
@@ -106,9 +105,8 @@ def print_calibrated(path: Path) -> None:
     for run, before, after in calibration_errors(read_runs(path)):
         for key in (f"{run.source}, {run.gpu}", "all"):
             groups[key].append((before, after))
-    print(
-        f"\n{path.name}\n| source | runs | mean error | after calibration on one other run |\n|---|---|---|---|"
-    )
+    print(f"\n{path.name}")
+    print("| source | runs | mean error | after calibration on one other run |\n|---|---|---|---|")
     for key, found in sorted(groups.items()):
         before, after = (100 * statistics.mean(errors) for errors in zip(*found, strict=True))
         print(f"| {key} | {len(found)} | {before:.1f}% | {after:.1f}% |")

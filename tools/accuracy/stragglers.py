@@ -39,9 +39,8 @@ def main() -> None:
         errors = [100 * abs(one["replayed_makespan"] / one["measured"]["makespan"] - 1) for one in answers]
         rules = Counter(rule for one in answers for rule in {finding["rule"] for finding in one["findings"]})
         causes = ", ".join(f"{rule} {steps}" for rule, steps in rules.most_common())
-        print(
-            f"| {path.name} | {len(answers)} | {statistics.mean(errors):.2f}% / {max(errors):.2f}% | {causes} |"
-        )
+        error = f"{statistics.mean(errors):.2f}% / {max(errors):.2f}%"
+        print(f"| {path.name} | {len(answers)} | {error} | {causes} |")
 
 
 if __name__ == "__main__":

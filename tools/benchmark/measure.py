@@ -81,7 +81,8 @@ def against_pytorch(pp: int, microbatches: int, target: float, unrolled_target: 
         str(microbatches),
     ]
     theirs = sum(json.loads(subprocess.check_output(peer)).values())
-    ways = {f"times faster than PyTorch, pp {pp}, {microbatches:,} microbatches": ([], target)}
+    title = f"times faster than PyTorch, pp {pp}, {microbatches:,} microbatches"
+    ways: dict[str, tuple[list[str], float]] = {title: ([], target)}
     if unrolled_target:
         ways["the same with `--unroll`"] = (["--unroll"], unrolled_target)
     for what, (flags, least) in ways.items():

@@ -55,8 +55,9 @@ Config language_config(const Config& whole) {
   for (const char* key : {"text_config", "llm_config", "language_config", "thinker_config.text_config"}) {
     if (!whole.has_section(key)) continue;
     Config part = whole.section(key);
-    if (whole.has("tie_word_embeddings") &&
-        (!part.has("tie_word_embeddings") || whole.is_on("tie_word_embeddings"))) {
+    // transformers ties by the outer key. Only Qwen2-VL and Qwen2.5-VL also heed the inner one.
+    const bool heeds_inner = whole.text("model_type").value_or("").starts_with("qwen2");
+    if (whole.has("tie_word_embeddings") && !(heeds_inner && part.is_on("tie_word_embeddings"))) {
       part.set("tie_word_embeddings", *whole.find("tie_word_embeddings"));
     }
     if (whole.text("model_type") == "kimi_k25") fill_in(part, "tie_word_embeddings=true", "");

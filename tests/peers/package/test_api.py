@@ -101,7 +101,7 @@ def test_search_gives_an_order_that_loads(tmp_path):
 def test_jobs_are_timed_and_planned():
     script = Path("examples/jobs/qwen3-235b.sh")
     timeline = pipevet.simulate(script, gpu="H100", env={"OVERLAP": 1}, flags="--micro-batch-size 1")
-    assert timeline.step_s == command(f"sim {script} --gpu H100 --env OVERLAP=1")["step_s"]
+    assert timeline.step_s == command(f"sim {script} --gpu H100 --env OVERLAP=1 --unroll")["step_s"]
     model = "--num-layers 8 --hidden-size 1024 --num-attention-heads 16 --vocab-size 32000 --bf16"
     plans = pipevet.plan(gpu="A100", gpus=4, global_batch=16, seq=2048, flags=model).plans
     assert plans[0].step_s == min(plan.step_s for plan in plans)

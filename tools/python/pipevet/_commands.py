@@ -89,8 +89,8 @@ def plan(
 ) -> Planning:
     """Finds the fastest layouts of a script, a log or a config.json, or of Megatron's `flags` alone."""
     options = {"gpu": gpu, "gpus": gpus, "global_batch": global_batch, "seq": seq, "env": env, "flags": flags}
-    options |= {"torch": torch, "megatron": megatron, "calibrate": calibrate}
-    request = input_request(options, file=None if job is None else file_path(job))
+    options |= {"torch": torch, "megatron": megatron}
+    request = input_request({**options, "calibrate": calibrate}, file=None if job is None else file_path(job))
     return Planning(_core.plan(request, CheckOptions(runtime)))
 
 
