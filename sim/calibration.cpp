@@ -39,8 +39,10 @@ constexpr std::array unknowns{
 constexpr double pace_spread = 0.04;
 /// The part of a run's error that is its own, and says nothing of any other run.
 constexpr double run_noise = 0.04;
+/// No figure moves by more than about thirty times.
+constexpr double largest_shift = 3.4;
 constexpr double nudge = 0.05;
-constexpr Id most_rounds = 4;
+constexpr Id most_rounds = 8;
 /// A figure that would move by less than this is left as it is.
 constexpr double least_change = 0.005;
 
@@ -112,7 +114,8 @@ Eigen::VectorXd improved(const Gpu& gpu, const RunTimer& timer, const Eigen::Vec
   Eigen::VectorXd next = gains * doubt.llt().solve(unexplained);
   for (const Id i : ids(size)) {
     const double now = gpu.*unknowns.at(i).figure;
-    next[i] = std::clamp(next[i], -2.0, std::min(std::log(unknowns.at(i).most / now), 2.0));
+    next[i] =
+        std::clamp(next[i], -largest_shift, std::min(std::log(unknowns.at(i).most / now), largest_shift));
   }
   return next;
 }
@@ -125,6 +128,15 @@ double to_three_digits(double value) {
 
 Calibration calibrate(const Gpu& gpu, std::span<const MeasuredRun> runs) {
   const RunTimer timer(runs);
+  const Eigen::MatrixXd at_first = timer.errors({gpu}).array().exp();
+  for (const Id i : ids(count(runs))) {
+    if (at_first(i, 0) >= 0.1 && at_first(i, 0) <= 4) continue;
+    throw InvalidInput(
+        fmt::format("its step is given as {:.4g} s, and is predicted to take {:.4g} s on {}; no calibration "
+                    "explains that, so check the GPU, and that the time is in seconds",
+                    runs[i].step_s, runs[i].step_s * at_first(i, 0), gpu.name),
+        runs[i].name);
+  }
   Eigen::VectorXd shifts = Eigen::VectorXd::Zero(count(unknowns));
   for (Id round = 0; round < most_rounds; ++round) {
     const Eigen::VectorXd before = std::exchange(shifts, improved(gpu, timer, shifts));
@@ -140,12 +152,27 @@ Calibration calibrate(const Gpu& gpu, std::span<const MeasuredRun> runs) {
     result.gpu.*figure = to_three_digits(best.*figure);
     result.changes.push_back({key_of(figure), gpu.*figure, result.gpu.*figure});
   }
-  const Eigen::MatrixXd ratios = timer.errors({gpu, result.gpu}).array().exp();
+  const Eigen::MatrixXd ratios = timer.errors({result.gpu}).array().exp();
   for (const Id i : ids(count(runs))) {
     const double measured = runs[i].step_s;
-    result.fits.push_back({runs[i].name, measured, measured * ratios(i, 0), measured * ratios(i, 1)});
+    result.fits.push_back({runs[i].name, measured, measured * at_first(i, 0), measured * ratios(i, 0)});
   }
   return result;
+}
+
+std::vector<Finding> unexplained_runs(const Calibration& calibration) {
+  std::vector<Finding> warnings;
+  for (const auto& [name, measured, before, after] : calibration.fits) {
+    const double error = (after / measured) - 1;
+    if (std::abs(error) <= 0.1) continue;
+    warnings.push_back(
+        {.severity = Severity::warning,
+         .message =
+             fmt::format("the calibrated GPU does not explain {}, whose prediction is still {:+.0f}% off",
+                         name, 100 * error),
+         .hint = "the runs may be from different clusters, or have a setting that is not modelled"});
+  }
+  return warnings;
 }
 
 }  // namespace pipevet

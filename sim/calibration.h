@@ -37,7 +37,10 @@ struct Calibration {
 
 /// Moves the GPU's figures towards those that explain the runs. Each moves as far as the runs depend on it
 /// and as clusters differ in it, so that one run is enough. Throws InvalidInput for a run that cannot be
-/// timed.
+/// timed, or whose time no cluster of these GPUs could have.
 Calibration calibrate(const Gpu& gpu, std::span<const MeasuredRun> runs);
+
+/// A warning for each run that is still far from its prediction.
+std::vector<Finding> unexplained_runs(const Calibration& calibration);
 
 }  // namespace pipevet

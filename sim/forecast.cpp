@@ -84,17 +84,8 @@ class UnshardedStages {
   std::set<Id> unreduced_;
 };
 
-}  // namespace
-
-Finding unpriced(const Job& job) {
-  return {.rule = Rule::undecided,
-          .severity = Severity::warning,
-          .message = fmt::format("time and memory are not known, because pipevet cannot price {}",
-                                 job.shape.extras.unknown)};
-}
-
-void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
-                  const std::function<void(double, const Memory&)>& visit) {
+void track_replica(const Analysis& analysis, const JobCosts& costs, Id rank, Id replica,
+                   const MemoryVisit& visit) {
   const Program& program = analysis.program;
   Memory held = costs.resident(rank / program.width);
   visit(0, held);
@@ -110,7 +101,7 @@ void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
       held.workspace += costs.optimizer_scratch(rank / program.width);
       return visit(span.start, held);
     }
-    const LayerCost::Node& price = costs.fullest_node(program, node);
+    const LayerCost::Node& price = costs.fullest_node(program, node, replica);
     if (node.direction == Op::F) held.activations += price.saved;
     Memory busy = held;
     if (is_backward(node.direction)) busy.workspace += price.scratch;
@@ -120,6 +111,31 @@ void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
     if (node.direction != Op::I) held.activations = std::max(held.activations - price.saved, 0.0);
     visit(span.end, held);
   }
+}
+
+}  // namespace
+
+Finding unpriced(const Job& job) {
+  return {.rule = Rule::undecided,
+          .severity = Severity::warning,
+          .message = fmt::format("time and memory are not known, because pipevet cannot price {}",
+                                 job.shape.extras.unknown)};
+}
+
+void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank, const MemoryVisit& visit) {
+  const auto peak_in = [&](Id replica) {
+    double peak = 0;
+    track_replica(analysis, costs, rank, replica,
+                  [&](double /*time*/, const Memory& memory) { peak = std::max(peak, memory.total()); });
+    return peak;
+  };
+  Id fullest = 0;
+  if (costs.fullest_replicas() > 1) {
+    std::vector<double> peaks;
+    std::ranges::transform(ids(costs.fullest_replicas()), std::back_inserter(peaks), peak_in);
+    fullest = static_cast<Id>(std::ranges::max_element(peaks) - peaks.begin());
+  }
+  track_replica(analysis, costs, rank, fullest, visit);
 }
 
 Id Prediction::fullest() const {

@@ -9,10 +9,11 @@
 
 namespace pipevet {
 
-/// Calls `visit(time, memory)` whenever what the rank holds changes. PyTorch allocates as the host issues
-/// work, so the peak follows from the order of the steps alone.
-void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank,
-                  const std::function<void(double, const Memory&)>& visit);
+using MemoryVisit = std::function<void(double time, const Memory& memory)>;
+
+/// Calls `visit` whenever what the rank holds changes, in the replica where it holds the most. PyTorch
+/// allocates as the host issues work, so the peak follows from the order of the steps alone.
+void track_memory(const Analysis& analysis, const JobCosts& costs, Id rank, const MemoryVisit& visit);
 
 /// The predicted time and memory of one training step.
 struct Prediction {

@@ -23,13 +23,15 @@ using Sequences = std::vector<Tokens>;
 Tokens sum_of(std::span<const Tokens> sequences) { return std::reduce(sequences.begin(), sequences.end()); }
 
 Tokens sequence_in(std::string line, const std::string& file, Id line_number, Id most) {
-  std::ranges::replace_if(line, [](char c) { return c == ',' || c == '\t'; }, ' ');
+  std::ranges::replace(line, '\t', ' ');
   Tokens sequence;
   for (const std::string_view word : split(line, ' ')) {
     if (word.empty()) continue;
     const double length = parse_number<Id>(word).value_or(0);
     if (length == 0) {
-      throw InvalidInput("a length is a whole number from 1 up, not " + quote(word), file, {line_number});
+      throw InvalidInput(
+          "lengths are whole numbers from 1 up, with spaces between them, and not " + quote(word), file,
+          {line_number});
     }
     sequence = sequence + Tokens{length, length * length};
   }
@@ -82,15 +84,28 @@ Id replicas_in_lockstep(const Job& job) {
   return std::max<Id>(job.mesh.ep * job.mesh.etp / (job.mesh.tp * job.mesh.cp), 1);
 }
 
-/// The most tokens in any `pp` microbatches in a row, which is about what the first rank holds at once.
-double most_in_flight(const Sequences& microbatches, Id pp) {
+/// The most tokens in any so many microbatches in a row.
+double most_in_flight(const Sequences& microbatches, Id window) {
   double held = 0;
   double most = 0;
   for (const Id mb : ids(count(microbatches))) {
-    held += microbatches[mb].total - (mb >= pp ? microbatches[mb - pp].total : 0);
+    held += microbatches[mb].total - (mb >= window ? microbatches[mb - window].total : 0);
     most = std::max(most, held);
   }
   return most;
+}
+
+/// The last rank holds one microbatch at a time, and the first up to twice pp. Each may be fullest in another
+/// replica.
+std::vector<Sequences> fullest_of(const std::vector<Sequences>& replicas, Id pp) {
+  std::vector<Id> chosen;
+  for (const Id window : ids(1, (2 * pp) + 1)) {
+    const Id replica = std::ranges::max(ids(count(replicas)), {},
+                                        [&](Id own) { return most_in_flight(replicas[own], window); });
+    if (std::ranges::count(chosen, replica) == 0) chosen.push_back(replica);
+  }
+  const auto fullest = std::views::transform(chosen, [&](Id replica) { return replicas[replica]; });
+  return {fullest.begin(), fullest.end()};
 }
 
 }  // namespace
@@ -145,7 +160,7 @@ UnevenMicrobatches deal_microbatches(const Job& job) {
         [&](const Tokens& a, const Tokens& b) { return std::ranges::max(a, b, {}, flops); });
   }
   return {std::ranges::max(groups, {}, [&](const Sequences& group) { return flops(sum_of(group)); }),
-          std::ranges::max(replicas, {}, [&](const Sequences& own) { return most_in_flight(own, job.pp); })};
+          fullest_of(replicas, job.pp)};
 }
 
 Job with_microbatch(const Job& job, const Tokens& microbatch) {

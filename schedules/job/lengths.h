@@ -30,10 +30,11 @@ std::string shorter_sequences(const Job& job);
 /// Of a longer file, the first step's are kept. Throws InvalidInput.
 void set_lengths(Job& job, const Source& source);
 
-/// The microbatches of the two data-parallel replicas that decide a step's time and memory.
+/// The microbatches of the data-parallel replicas that decide a step's time and memory.
 struct UnevenMicrobatches {
   std::vector<Tokens> slowest;  ///< Those of the replica that ends last.
-  std::vector<Tokens> fullest;  ///< Those of the replica that holds the most tokens at once.
+  /// Those of each replica in which some pipeline rank may hold the most tokens at once.
+  std::vector<std::vector<Tokens>> fullest;
 };
 
 /// Deals a job's `lengths` to its replicas and microbatches. The job must have no refusals.

@@ -4,12 +4,18 @@ namespace pipevet {
 
 JobCosts::JobCosts(const Job& job, const Gpu& gpu)
     : model_cost_(job, gpu), stages_(job.shape.stages(job.layout)) {
-  if (job.batch.lengths.empty()) return;
+  if (job.batch.lengths.empty()) {
+    fullest_.emplace_back();
+    return;
+  }
   const auto [slowest, fullest] = deal_microbatches(job);
   Job even = job;
   even.batch.lengths.clear();
   for (const Tokens& tokens : slowest) slowest_.emplace_back(with_microbatch(even, tokens), gpu);
-  for (const Tokens& tokens : fullest) fullest_.emplace_back(with_microbatch(even, tokens), gpu);
+  for (const std::vector<Tokens>& replica : fullest) {
+    Microbatches& own = fullest_.emplace_back();
+    for (const Tokens& tokens : replica) own.emplace_back(with_microbatch(even, tokens), gpu);
+  }
 }
 
 /// For a node outside the layers, `owner` says whether it is of the loss or of the embedding.
@@ -22,8 +28,9 @@ const LayerCost& JobCosts::layer_cost_of(const Microbatches& microbatches, const
   return model.layer(stage, node.layer - stage.layers.front().index);
 }
 
-const LayerCost::Node& JobCosts::fullest_node(const Program& program, const LayerNode& node) const {
-  return layer_cost_of(fullest_, program, node, node.kind).nodes.at(node.kind);
+const LayerCost::Node& JobCosts::fullest_node(const Program& program, const LayerNode& node,
+                                              Id replica) const {
+  return layer_cost_of(fullest_[replica], program, node, node.kind).nodes.at(node.kind);
 }
 
 double JobCosts::bytes_of(const Program& program, Id collective) const {

@@ -18,8 +18,10 @@ class JobCosts final : public Costs {
   double collective(const Program& program, const Meeting& meeting) const override;
   bool differ_by_microbatch() const override { return !slowest_.empty(); }
 
-  /// The cost of the node that a step of a pass runs, on the replica that needs the most memory.
-  const LayerCost::Node& fullest_node(const Program& program, const LayerNode& node) const;
+  /// How many of the data-parallel replicas may be the one that needs the most memory.
+  Id fullest_replicas() const { return count(fullest_); }
+  /// The cost of the node that a step of a pass runs, on one of those replicas.
+  const LayerCost::Node& fullest_node(const Program& program, const LayerNode& node, Id replica) const;
   /// Bytes of the tensor that a collective within a pass carries, or 0 if that is not known.
   double bytes_of(const Program& program, Id collective) const;
   /// The costs of the job's model, for a microbatch of full length.
@@ -53,9 +55,9 @@ class JobCosts final : public Costs {
 
   ModelCost model_cost_;
   std::vector<Stage> stages_;
-  // Both are empty if all microbatches are alike.
+  // A replica lists no microbatches if all are alike.
   Microbatches slowest_;
-  Microbatches fullest_;
+  std::deque<Microbatches> fullest_;
 };
 
 }  // namespace pipevet

@@ -86,6 +86,15 @@ TEST_CASE("a heavy stage, a slow worker and unequal microbatches are told apart"
                  "slow-rank: rank 1 (pipeline rank 0 of replica 1)");
 }
 
+TEST_CASE("a timeline without its last pipeline rank is no shorter pipeline") {
+  json events = json::array();
+  add_replica(events, 0, "");
+  std::erase_if(events.get_ref<json::array_t&>(), [](const json& event) { return event["tid"] == 2; });
+  const Shell shell;
+  shell.write("timeline.json", events.dump());
+  CHECK_CONTAINS(shell("pipevet compare timeline.json").err, "lacks a pipeline rank");
+}
+
 TEST_CASE("the costs of a trace with unequal microbatches have a factor for each") {
   const Shell shell;
   shell("pipevet sim --schedule 1f1b --pp 2 --microbatches 5 --cost F=1,B=2,mb@3=2 --trace t.json");

@@ -25,7 +25,14 @@ MeasuredRun run_of(const std::string& given, const std::string& gpu, Files& file
                     shell_quoted(path)),
         source.file_name);
   }
-  return {source.file_name, source.job_of(source.arguments()).job, *step_s};
+  try {
+    return {source.file_name, source.job_of(source.arguments()).job, *step_s};
+  } catch (const IncompleteJob& incomplete) {
+    // Its own hint would add to the command line, which is about another job.
+    InvalidInput error = static_cast<const InvalidInput&>(incomplete);
+    error.hint = "a file for --calibrate must be a whole job by itself, as its log is";
+    throw InvalidInput(error);
+  }
 }
 
 }  // namespace

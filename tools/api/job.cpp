@@ -121,6 +121,7 @@ JobSource::JobSource(const InputRequest& given, Source source, Files& files)
   if (!options.calibrations.empty()) {
     calibration = calibration_of(options, files);
     gpu = calibration->gpu;
+    std::ranges::move(unexplained_runs(*calibration), std::back_inserter(warnings));
   }
   std::ranges::move(warnings, std::back_inserter(file.findings));
 }
@@ -149,7 +150,7 @@ Input JobSource::input(const Arguments& variant) const {
   const Arguments all = arguments(variant);
   auto [job, assumed_release] = job_of(all);
   if (lengths && job.refusals.empty()) set_lengths(job, *lengths);
-  LoadedJob loaded{std::move(job), changes(file.arguments, all) ? Measured() : file.measured,
+  LoadedJob loaded{std::move(job), lengths || changes(file.arguments, all) ? Measured() : file.measured,
                    file.assumed,   gpu,
                    releases(),     calibration};
   std::ranges::copy(loaded.job.assumed, std::back_inserter(loaded.assumed));
@@ -159,6 +160,9 @@ Input JobSource::input(const Arguments& variant) const {
                                                 .releases = releases(),
                                                 .shortens = request.shortens()});
   std::ranges::copy(file.findings, std::back_inserter(built.findings));
+  if (lengths && !gpu && loaded.job.batch.token_budget == 0) {
+    built.findings.push_back(ignored("--lengths", "it changes only the time and memory on a --gpu"));
+  }
   if (request.model.expand && loaded.job.mesh.width() == 1) {
     built.findings.push_back(ignored("--expand", "each pipeline rank of this job is one GPU"));
   }

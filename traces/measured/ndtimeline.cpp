@@ -1,6 +1,8 @@
 // Reads a timeline of ByteDance's NDTimeline, in which a process is a data-parallel replica, and a thread's
 // name says which pipeline rank it is of.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -66,6 +68,13 @@ void add_posts(const Operations& operations, const std::vector<Action>& passes, 
   std::ranges::sort(ends);
   for (const Event* operation : operations) {
     std::deque<Action>& waiting = due[operation->name];
+    if (waiting.empty() &&
+        (operation->name.ends_with("ward-send") || operation->name.ends_with("ward-recv"))) {
+      throw InvalidInput(fmt::format("rank {} has a {} for which there is no pass, so this timeline lacks a "
+                                     "pipeline rank or some passes",
+                                     rank.rank, operation->name),
+                         rank.file);
+    }
     if (waiting.empty()) continue;
     const double start = operation->span.start;
     const auto later = std::ranges::upper_bound(ends, start + (operation->span.length() / 2));

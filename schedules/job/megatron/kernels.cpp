@@ -36,9 +36,10 @@ void read_routing(const Arguments& arguments, Job& job) {
   routing = {.load = arguments.real("expert_load"),
              .rank_capacity = std::max(arguments.real("moe_expert_rank_capacity_factor").value_or(0), 0.0),
              .stashes = arguments.is_on("moe_paged_stash")};
-  if (routing.load.value_or(1) < 1) {
-    arguments.refuse("expert_load",
-                     "--expert-load takes the fullest rank's tokens over the mean, which is at least 1");
+  if (routing.load.value_or(1) < 1 || (job.mesh.ep > 1 && routing.load.value_or(1) > job.mesh.ep)) {
+    arguments.refuse(
+        "expert_load",
+        "--expert-load takes the fullest rank's tokens over the mean, which is at least 1 and at most ep");
   }
   const bool is_fixed = job.capacity > 0 || job.mesh.ep == 1;
   if (routing.load && is_fixed) {
@@ -80,29 +81,6 @@ void read_loss(const Arguments& arguments, Job& job) {
   }
 }
 
-/// The modules that any release's argument lists. A log prints each as `<CudaGraphModule.attn: 2>`.
-CudaGraphs listed_graphs(const Arguments& arguments) {
-  CudaGraphs graphs;
-  for (const char* name : {"cuda_graph_modules", "cuda_graph_scope", "cuda_graph_scope_deprecated"}) {
-    std::string list = arguments.text(name).value_or("");
-    std::ranges::replace(list, ',', ' ');
-    for (std::string_view word : split(list, ' ')) {
-      if (word.empty() || word.ends_with('>')) continue;
-      word = split(split(word, '.').back(), ':').front();
-      const auto& names = CudaGraphs::module_names;
-      if (const auto* found = std::ranges::find(names, word); found != names.end()) {
-        graphs.modules.insert(static_cast<CudaGraphs::Module>(found - names.begin()));
-      } else if (word == "full_iteration") {
-        graphs.whole_step = true;
-      } else if (!word.starts_with("full")) {
-        arguments.refuse(name, fmt::format("{} takes {} or full_iteration, not {}", arguments.label(name),
-                                           fmt::join(names, ", "), quote(word)));
-      }
-    }
-  }
-  return graphs;
-}
-
 /// With no list, a graph holds all of a layer that has a fixed shape.
 CudaGraphs graphs_of(const Arguments& arguments, const Job& job) {
   using enum CudaGraphs::Module;
@@ -119,6 +97,29 @@ CudaGraphs graphs_of(const Arguments& arguments, const Job& job) {
 }
 
 }  // namespace
+
+/// A log prints each module as `<CudaGraphModule.attn: 2>`.
+CudaGraphs listed_graphs(const Arguments& arguments) {
+  CudaGraphs graphs;
+  for (const char* name : {"cuda_graph_modules", "cuda_graph_scope", "cuda_graph_scope_deprecated"}) {
+    std::string list = arguments.text(name).value_or("");
+    std::ranges::replace(list, ',', ' ');
+    for (std::string_view word : split(list, ' ')) {
+      if (word.empty() || word.ends_with('>')) continue;
+      word = split(split(word, '.').back(), ':').front();
+      const auto& names = CudaGraphs::module_names;
+      if (const auto* found = std::ranges::find(names, word); found != names.end()) {
+        graphs.modules.insert(static_cast<CudaGraphs::Module>(found - names.begin()));
+      } else if (word == "full_iteration") {
+        graphs.whole_step = true;
+      } else if (word != "full" && word != "full_iteration_inference") {
+        arguments.refuse(name, fmt::format("{} takes {} or full_iteration, not {}", arguments.label(name),
+                                           fmt::join(names, ", "), quote(word)));
+      }
+    }
+  }
+  return graphs;
+}
 
 void read_kernels(const Arguments& arguments, Job& job) {
   if (job.shape.experts.number > 0) {
@@ -138,6 +139,8 @@ void read_kernels(const Arguments& arguments, Job& job) {
   job.fused_wgrad = arguments.is_on("gradient_accumulation_fusion", true);
   read_loss(arguments, job);
   if (job.mesh.cp > 1) read_context_exchange(arguments, job);
+  if (job.precision.fp8 && arguments.text("fp8_recipe") == "custom")
+    job.not_modelled.push_back(spelled("fp8_recipe", {"custom"}));
   job.graphs = graphs_of(arguments, job);
 }
 

@@ -9,4 +9,7 @@ namespace pipevet::megatron {
 /// must have its mesh, its batch and its precision. Throws InvalidInput as job_of does.
 void read_kernels(const Arguments& arguments, Job& job);
 
+/// What any release's list of graphed modules names, without what that implies. Throws InvalidInput.
+CudaGraphs listed_graphs(const Arguments& arguments);
+
 }  // namespace pipevet::megatron

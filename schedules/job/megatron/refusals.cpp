@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "schedules/base/text.h"
+#include "schedules/job/megatron/kernels.h"
 #include "schedules/job/megatron/model.h"
 #include "schedules/job/megatron/unmodelled.h"
 
@@ -224,8 +225,13 @@ class Validator {
   }
 
   void check_graphs() {
-    if (job_.graphs.modules.empty()) return;
+    using enum CudaGraphs::Module;
+    if (job_.graphs.modules.empty() && !job_.graphs.whole_step) return;
+    const CudaGraphs listed = listed_graphs(arguments_);
     const char* name = "cuda_graph_impl";
+    need(arguments_.text(name) != "full_iteration" || listed.modules.empty(), name,
+         "no --cuda-graph-modules to be full_iteration");
+    if (job_.graphs.whole_step) return;
     for (const char* older : {"enable_cuda_graph", "external_cuda_graph"}) {
       if (arguments_.is_on(older)) name = older;
     }
@@ -236,10 +242,15 @@ class Validator {
          name, "--moe-pad-expert-input-to-capacity for a graph of moe");
     const bool by_engine =
         arguments_.text("cuda_graph_impl") == "transformer_engine" || arguments_.is_on("external_cuda_graph");
-    const std::string listed =
-        arguments_.text("cuda_graph_modules").value_or("") + arguments_.text("cuda_graph_scope").value_or("");
-    need(!by_engine || !job_.recompute.has(Recompute::moe) || listed.find("moe_router") == std::string::npos,
-         name, "moe_router left out of Transformer Engine's graphs to recompute moe");
+    need(!by_engine || !job_.recompute.has(Recompute::moe) || !listed.has(moe_router), name,
+         "moe_router left out of Transformer Engine's graphs to recompute moe");
+    need(!by_engine || !listed.has(moe_preprocess) || listed.has(moe_router), name,
+         "moe_router beside moe_preprocess");
+    const bool has_experts = shape_.experts.number > 1;
+    need(has_experts || (!listed.has(moe) && !listed.has(moe_router)), name,
+         "experts for a graph of moe or moe_router");
+    need(!has_experts || !listed.has(mlp) || shape_.has(Mlp::dense), name,
+         "a dense layer for a graph of mlp");
   }
 
   void check_recompute() {

@@ -97,7 +97,14 @@ TEST_CASE("--calibrate reads a log, says what it changed, and saves the GPU") {
   const auto error = [&](const std::string& options) {
     return shell("pipevet sim job.flags " + options).err;
   };
-  CHECK(error("--gpu H100 --calibrate job.flags=0.05") == "");
+  const auto taking = [&](double times) {
+    return fmt::format("--gpu H100 --calibrate job.flags={} ", times * before);
+  };
+  CHECK(error(taking(8)) == "");
+  CHECK_CONTAINS(error(taking(1000)), "that the time is in seconds");
+  CHECK_CONTAINS(shell("pipevet sim job.flags --calibrate run.log " + taking(1)).out, "does not explain");
+  shell.write("part.flags", "--num-layers 4 --hidden-size 256 --num-attention-heads 4");
+  CHECK_CONTAINS(error("--gpu H100 --calibrate part.flags=1"), "must be a whole job by itself");
   CHECK_CONTAINS(error("--gpu H100 --calibrate job.flags"), "as in `--calibrate job.flags=12.5`");
   CHECK_CONTAINS(error("--gpu H100 --calibrate job.flags=-1"), "needs the time of a step");
   CHECK_CONTAINS(error("--cost F=1 --calibrate run.log"), "needs the --gpu");

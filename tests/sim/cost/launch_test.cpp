@@ -29,7 +29,8 @@ TEST_CASE("every release's way to ask for CUDA graphs is read") {
             .contains(moe));
   CHECK(job_from(balanced + "--cuda-graph-impl local --cuda-graph-scope full_iteration").graphs.whole_step);
   CHECK(job_from(balanced + "--cuda-graph-impl full_iteration").graphs.whole_step);
-  CHECK_CONTAINS(refusal([&] { modules("--cuda-graph-impl local --cuda-graph-modules atn"); }), "not 'atn'");
+  CHECK_CONTAINS(refusal([&] { modules("--cuda-graph-impl local --cuda-graph-modules fulll"); }),
+                 "not 'fulll'");
 }
 
 TEST_CASE("graphs of modules are refused beside what Megatron cannot capture in them") {
@@ -41,7 +42,12 @@ TEST_CASE("graphs of modules are refused beside what Megatron cannot capture in 
   const std::string experts = " --recompute-granularity selective --recompute-modules moe";
   CHECK(is_refused("--cuda-graph-impl local" + whole));
   CHECK(!is_refused("--cuda-graph-impl full_iteration" + whole));
-  CHECK(is_refused("--cuda-graph-impl local --cuda-graph-modules moe"));
+  for (const std::string listed :
+       {"local moe", "local mlp", "transformer_engine moe_preprocess", "full_iteration attn"}) {
+    const std::size_t gap = listed.find(' ');
+    CHECK(is_refused("--cuda-graph-impl " + listed.substr(0, gap) + " --cuda-graph-modules" +
+                     listed.substr(gap)));
+  }
   CHECK(is_refused("--external-cuda-graph --cuda-graph-scope moe_router" + experts));
   CHECK(!is_refused("--cuda-graph-impl local --cuda-graph-modules moe_router" + experts));
 }

@@ -53,7 +53,7 @@ TEST_CASE("sequences that are all alike cost what a job of that length does") {
 }
 
 TEST_CASE("packed documents attend only to themselves, and keep as much") {
-  const Predicted packed = predicted(with_lengths("", lines(32, "1024, 1024\t2048  # three documents")));
+  const Predicted packed = predicted(with_lengths("", lines(32, "1024 1024\t2048  # three documents")));
   CHECK(packed.step_s < predicted(dense_model).step_s);
   CHECK(packed.peak_gib() == predicted(dense_model).peak_gib());
 }
@@ -63,8 +63,15 @@ TEST_CASE("the slowest replica sets the time, and the fullest the memory") {
   const Job job = with_lengths("--world-size 2 --global-batch-size 6", "4000\n3000\n10\n3000\n10\n3000\n");
   const auto [slowest, fullest] = deal_microbatches(job);
   CHECK(totals(slowest) == std::vector<double>{3000, 3000, 3000});
-  CHECK(totals(fullest) == std::vector<double>{4000, 10, 10});
+  CHECK(totals(fullest.front()) == std::vector<double>{4000, 10, 10});
   CHECK(predicted(job).peak_gib() == predicted(dense_model + "--world-size 2 --seq-length 4000").peak_gib());
+
+  // The second replica's first rank holds the most, and the first replica's last.
+  const std::string deep = "--world-size 8 pp=4 --global-batch-size 8 ";
+  const Predicted mixed = predicted(with_lengths(deep, "4096\n2000\n" + lines(3, "10\n2000")));
+  CHECK(mixed.peaks[0].total() == predicted(dense_model + deep + "--seq-length 2000").peaks[0].total() +
+                                      (2 * 2048 * 2 * (4096 - 2000)));  // Messages have their full length.
+  CHECK(mixed.peaks[3].total() == predicted(dense_model + deep).peaks[3].total());
 
   Job experts = job_from(sparse_model + "--world-size 2 --global-batch-size 6 ep=2");
   experts.batch.lengths = job.batch.lengths;
@@ -92,6 +99,9 @@ TEST_CASE("a file of lengths is checked") {
   CHECK_CONTAINS(error(lines(7, "64")), "a step has 8 sequences, and this file has a line for only 7");
   CHECK_CONTAINS(error("64\n100 29\n"), "lengths.txt:2: error: this line is one sequence of 129 tokens");
   CHECK_CONTAINS(error("length\n"), "not 'length'");
+  CHECK_CONTAINS(error("1,024\n"), "not '1,024'");
+  shell.write("lengths.txt", lines(8, "64"));
+  CHECK_CONTAINS(shell("pipevet check --lengths lengths.txt -- " + small_job).out, "--lengths is ignored");
 }
 
 }  // namespace
