@@ -20,9 +20,9 @@ namespace {
 
 /// A figure that a run can correct.
 struct Unknown {
-  double Gpu::* figure;
-  double spread;    ///< How much clusters and releases differ in it alone, as a fraction.
-  double pace = 0;  ///< 1 if it follows the GPU's clock, and so goes with the others that do.
+  double Gpu::* figure = nullptr;
+  double spread = 0;  ///< How much clusters and releases differ in it alone, as a fraction.
+  double pace = 0;    ///< 1 if it follows the GPU's clock, and so goes with the others that do.
   double most = 1e6;
 };
 

@@ -70,6 +70,7 @@ shell::Environment variables_of(const Config& config, const shell::Environment& 
 /// Primus puts an override that has no section with its trainer's settings.
 void apply_words(const ScriptInput& input, const std::string& section, Config& config) {
   std::vector<megatron::Token> words;
+  words.reserve(input.overrides.size());
   for (const std::string& word : input.overrides) words.push_back({word});
   Config overrides;
   config::apply_overrides(words, overrides);

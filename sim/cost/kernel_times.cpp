@@ -61,7 +61,7 @@ KernelTimes::KernelTimes(const Gpu& gpu, const Job& job)
       bandwidth_(gpu.memory_gb_s * gpu.memory_efficiency * 1e6) {}
 
 OpCost KernelTimes::price(const kinds::Operation& operation) const {
-  OpCost cost = std::visit([&](const auto& kernel) { return time_of(kernel); }, operation.kernel);
+  OpCost cost = std::visit([this](const auto& kernel) { return this->time_of(kernel); }, operation.kernel);
   if (operation.forward_only) cost.input = {};
   if (operation.frozen) cost.weight = {};
   if (operation.graphed) cost.forward.launches = cost.input.launches = cost.weight.launches = 0;

@@ -185,9 +185,9 @@ void try_resorts(std::initializer_list<LastResort> resorts, const Arguments& arg
   if (!result.plans.empty() || result.rejections[Reason::memory] == 0) return;
   const bool is_sharded = result.job.shards_optimizer();
   for (const auto& [name, flags] : resorts) {
-    const bool cannot = name == fsdp.name ? !arguments.trainer->has_fsdp || megatron::uses_fsdp(arguments)
-                        : name == distributed_optimizer.name ? is_sharded
-                                                             : result.job.offload.optimizer == 1;
+    bool cannot = result.job.offload.optimizer == 1;
+    if (name == fsdp.name) cannot = !arguments.trainer->has_fsdp || megatron::uses_fsdp(arguments);
+    if (name == distributed_optimizer.name) cannot = is_sharded;
     if (cannot || pinned.names(name) || (!is_sharded && pinned.names(distributed_optimizer.name))) continue;
     Arguments added = megatron::defaults_of(flags);
     if (!is_sharded) added.override_with(megatron::defaults_of(distributed_optimizer.flags));

@@ -92,7 +92,9 @@ std::map<std::string_view, std::string> resets_of(const Arguments& arguments) {
     if (!value || has_switch || name == "micro_batch_size" || name.ends_with("_parallel_size") ||
         name == "moe_token_dispatcher_type" || arguments.all().find(name)->second.key.empty())
       continue;
-    resets[name] = value == "true" ? "false" : value == "false" ? "true" : "null";
+    resets[name] = "null";
+    if (value == "true") resets[name] = "false";
+    if (value == "false") resets[name] = "true";
   }
   return resets;
 }

@@ -11,7 +11,7 @@ namespace {
 
 /// A proof gives up after this many steps in all, which take some seconds.
 constexpr std::uint64_t most_steps = 100'000'000;
-/// Without a period, it gives up after this many counts in a row that the framework refuses.
+/// Without a period, it gives up after this many counts that the framework refuses.
 constexpr Id most_refusals = 4096;
 
 /// The counts that are known to be sound without being tried: from each of some counts on, every so many.
@@ -35,44 +35,68 @@ class Covered {
   std::uint64_t cycle_;
 };
 
-}  // namespace
+/// The count at which a proof gives up if nothing has repeated.
+std::uint64_t patience_of(const Period& period, Id first) {
+  return std::max<std::uint64_t>(first, period.least()) + (2 * period.least()) + 64;
+}
 
 /// Any costs will do, so long as time passes: they only choose the moments at which states are compared.
-Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
-            const std::function<void(Id, const Report*)>& observe) {
-  const Period period = schedule.period.value_or(Period());
+Report verify_whole(const BuiltProgram& built, const Checks& checks) {
+  return verify_case(built, checks, CostTable("", built.program ? built.program->stages : 0));
+}
+
+/// Without a period no count stands for another, so only a fault can be found.
+Proof try_some(const AnyCount& schedule, Id first, const Checks& checks, const Observer& observe) {
+  std::uint64_t steps = 0;
+  Id refusals = 0;
+  for (Id count = first;; ++count) {
+    if (schedule.is_refused(count)) {
+      observe(count, nullptr);
+      if (++refusals == most_refusals) return {Proof::undecided, count};
+      continue;
+    }
+    const BuiltProgram built = schedule.build(count);
+    const Report report = verify_whole(built, checks);
+    observe(count, &report);
+    if (report.verdict() == Verdict::fault) return {Proof::fails, count};
+    steps += report.steps;
+    if (count >= patience_of(Period(), first) || steps > most_steps) return {Proof::undecided, count};
+  }
+}
+
+}  // namespace
+
+Proof prove(const AnyCount& schedule, Id first, const Checks& checks, const Observer& observe) {
+  if (!schedule.period) return try_some(schedule, first, checks, observe);
+  const Period& period = *schedule.period;
   const std::uint64_t regular = std::max<std::uint64_t>(period.least(), period.regular_from);
-  const std::uint64_t patience = std::max<std::uint64_t>(first, period.least()) + (2 * period.least()) + 64;
   Covered covered(period.length);
-  Proof proof;
   std::uint64_t steps = 0;
   std::uint64_t settled = 0;  // The counts in a row that needed no trial.
-  for (proof.count = first; settled < (schedule.period ? covered.cycle() : most_refusals); ++proof.count) {
-    const Id count = proof.count;
+  Id count = first;
+  for (; settled < covered.cycle(); ++count) {
     const bool is_covered = covered.contains(count);
     if (is_covered || schedule.is_refused(count)) {
       if (!is_covered) observe(count, nullptr);
-      settled += count >= regular ? 1 : 0;
+      if (count >= regular) ++settled;
       continue;
     }
     settled = 0;
     const BuiltProgram built = schedule.build(count);
-    const Report report =
-        verify_case(built, checks, CostTable("", built.program ? built.program->stages : 0));
+    const Report report = verify_whole(built, checks);
     observe(count, &report);
     if (report.verdict() == Verdict::fault) return {Proof::fails, count};
-    const bool may_repeat = schedule.period && period.covers(count) && count >= period.least();
-    const auto found = may_repeat ? repetition_in(report, period, checks) : std::nullopt;
-    if (found) covered.add(count, found->microbatches);
-    steps += built.program ? built.program->steps.size() : 0;
+    steps += report.steps;
     if (steps > most_steps) return {Proof::undecided, count, Proof::size};
-    if (!found && period.covers(count) && count >= patience) {
-      const bool state_repeats = may_repeat && repetition_in(report, period, {checks.runtime});
+    if (!period.covers(count) || count < period.least()) continue;
+    if (const auto found = repetition_in(report, period, checks)) {
+      covered.add(count, found->microbatches);
+    } else if (count >= patience_of(period, first)) {
+      const bool state_repeats = repetition_in(report, period, {checks.runtime}).has_value();
       return {Proof::undecided, count, state_repeats ? Proof::assertion : Proof::state};
     }
   }
-  if (!schedule.period) return {Proof::undecided, proof.count - 1};
-  return proof;
+  return {Proof::holds, count};
 }
 
 }  // namespace pipevet::steady

@@ -33,9 +33,11 @@ struct Proof {
   Obstacle obstacle = state;
 };
 
+/// Sees the report of each count that is tried, or null for one that is refused.
+using Observer = std::function<void(Id microbatches, const Report* report)>;
+
 /// Verifies one count after another from `first`, until one fails, or until those that repeat stand for all
-/// the rest. `observe` sees the report of each, or null for one that is refused.
-Proof prove(const AnyCount& schedule, Id first, const Checks& checks,
-            const std::function<void(Id microbatches, const Report* report)>& observe);
+/// the rest.
+Proof prove(const AnyCount& schedule, Id first, const Checks& checks, const Observer& observe);
 
 }  // namespace pipevet::steady

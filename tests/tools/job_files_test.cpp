@@ -164,7 +164,7 @@ TEST_CASE("an unknown architecture is checked, and only its price is undecided")
   CHECK(shell("pipevet check" + job).status == 0);
   CHECK(shell("pipevet sim" + job + "--cost F=1,B=2").status == 0);
   for (const std::string command : {"check", "sim", "plan", "compare"}) {
-    const auto priced = shell("pipevet " + command + job + "--gpu H100");
+    const auto priced = shell(fmt::format("pipevet {}{}--gpu H100", command, job));
     CHECK(priced.status == 3);
     CHECK_CONTAINS(priced.out, "cannot price the architecture 'future'");
   }

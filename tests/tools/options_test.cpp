@@ -189,6 +189,12 @@ class Trial {
   std::map<std::string, Effect> effects_;
 };
 
+bool is_no_change(const std::string& command, const InputSample& input, const std::string& flag) {
+  if (flag == "--format") return input.name == "a log";  // The sample names a log's own format.
+  // A job's mesh has the same verdict and times when it is written out, so only a list of ranks differs.
+  return flag == "--expand" && input.has_mesh && command != "sim" && command != "export";
+}
+
 void check_every_option(const std::string& command, const FlagList& required = {}) {
   const Shell shell;
   write_inputs(shell);
@@ -207,9 +213,7 @@ void check_every_option(const std::string& command, const FlagList& required = {
     for (const std::string& flag : flags) {
       REQUIRE_MESSAGE(option_samples.contains(flag), flag, " has no sample");
       const OptionSample& sample = option_samples.at(flag);
-      if (flag == "--format" && input.name == "a log") continue;  // To name its own format is no change.
-      // A job's mesh has the same verdict and times when it is written out, so only a list of ranks differs.
-      if (flag == "--expand" && input.has_mesh && command != "sim" && command != "export") continue;
+      if (is_no_change(command, input, flag)) continue;
       if (flag == "--save-gpu" && trial.effect_of(sample.context).status == 2)
         continue;  // Nothing is calibrated.
       for (const std::string& value : sample.values) {

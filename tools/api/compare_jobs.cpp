@@ -48,7 +48,7 @@ JobComparison compare_jobs(const CompareRequest& request, std::vector<ComparedFi
   if (given.empty()) given.push_back({request.shared, {}});
 
   JobComparison comparison;
-  for (ComparedFile& file : given) {
+  for (const ComparedFile& file : given) {
     const std::string name = file.request.file ? file.source.file : "as given";
     const JobSource job(file.request, file.source, files);
     comparison.rows.push_back(job_row(name, job.input(), request.checks, request.draws));

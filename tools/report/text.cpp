@@ -251,7 +251,7 @@ std::string text_of(const app::SweepResult& result, const Screen& screen) {
   const std::string runtime = runtime_text(result.checks.runtime, result.request.input.releases);
   if (verdict == Verdict::undecided) {
     if (report.passed > 0)
-      return text + fmt::format("undecided: no faults in the {} that were tried ({})\n", checked, runtime);
+      return text + fmt::format("undecided: no faults in the {} tried ({})\n", checked, runtime);
     return text + fmt::format("undecided: the framework refuses all {}{}\n",
                               plural(report.refused, "setting"), is_open ? " that were tried" : "");
   }

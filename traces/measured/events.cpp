@@ -96,13 +96,18 @@ class EventReader {
     event.process = numbered ? static_cast<Id>(process) : 0;
     if (event.name == "thread_name") events_.threads[{event.process, event.thread}] = std::move(given_name);
     if (!complete || is_passed_over(event)) return;
+    event.span = span_of(event, start, length, place);
+    if (event.is_pass && !numbered) json_.fail(place, "a pass needs a number as its `pid`");
+    (event.category == "cpu_op" ? events_.operators : events_.all).push_back(std::move(event));
+  }
+
+  /// In milliseconds, from an event's `ts` and `dur`.
+  Span span_of(const Event& event, double start, double length, Place place) {
     // NDTimeline shortens a collective by its wait for other ranks, whose clocks may differ.
     if (event.name == event.category && event.step >= 0 && event.mb < 0) length = std::max(length, 0.0);
     const bool sensible = std::abs(start) < 1e17 && length >= 0 && length < 1e15;
     if (!sensible) json_.fail(place, "a complete event needs a `ts`, and a `dur` from 0 up");
-    if (event.is_pass && !numbered) json_.fail(place, "a pass needs a number as its `pid`");
-    event.span = {start / 1e3, (start + length) / 1e3};
-    (event.category == "cpu_op" ? events_.operators : events_.all).push_back(std::move(event));
+    return {start / 1e3, (start + length) / 1e3};
   }
 
   void read_arguments(Value arguments, Event& event, std::string& given_name) {

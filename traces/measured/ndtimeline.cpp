@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "schedules/base/limits.h"
 #include "schedules/base/text.h"
@@ -95,7 +96,8 @@ std::vector<RankRecording> ranks_of_ndtimeline(const Events& events) {
     dp = std::max<std::int64_t>(dp, place.first + 1LL);
     pp = std::max<std::int64_t>(pp, place.second + 1LL);
     for (const Event* pass : operations | std::views::filter(is_compute)) {
-      if (pass->mb < 0 || pass->mb >= none || pass->chunk < 0 || pass->chunk >= none) {
+      if (std::min(pass->mb, pass->chunk) < 0 ||
+          std::cmp_greater_equal(std::max(pass->mb, pass->chunk), none)) {
         throw InvalidInput(pass->name + " needs a `model_chunk` and an `mb_id`, each from 0 up", events.file);
       }
       chunks = std::max(chunks, pass->chunk + 1);

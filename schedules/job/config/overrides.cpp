@@ -70,10 +70,8 @@ void take_dotted_flag(std::span<const Token>& words, Config& config) {
   const std::size_t last = key.rfind('.') + 1;
   if (values.empty() && key.compare(last, 3, "no_") == 0)
     return assign(config, key.erase(last, 3), "false", token);
-  assign(config, key,
-         values.size() > 1 ? fmt::format("[{}]", fmt::join(values, ","))
-         : values.empty()  ? "true"
-                           : values.front(),
+  if (values.empty()) values.emplace_back("true");
+  assign(config, key, values.size() > 1 ? fmt::format("[{}]", fmt::join(values, ",")) : values.front(),
          token);
 }
 

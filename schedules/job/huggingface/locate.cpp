@@ -33,7 +33,7 @@ std::optional<std::string> config_in_hub_cache(const fs::path& cache, std::strin
 }  // namespace
 
 std::optional<std::string> config_at(const std::string& path, const Files& files) {
-  if (const std::string inside = fs::path(path) / "config.json"; files.size_of(inside)) return inside;
+  if (std::string inside = fs::path(path) / "config.json"; files.size_of(inside)) return inside;
   return path.ends_with(".json") && files.size_of(path) ? std::optional(path) : std::nullopt;
 }
 

@@ -45,7 +45,7 @@ std::string folded_list(const std::vector<bool>& chosen) {
 
 /// The same, or N if the list chooses all but the last of every N.
 std::string period_or_list(const std::vector<bool>& chosen) {
-  const auto period = static_cast<Id>(std::find(chosen.begin(), chosen.end(), false) - chosen.begin()) + 1;
+  const auto period = static_cast<Id>(std::ranges::find(chosen, false) - chosen.begin()) + 1;
   const auto fits = [&](Id layer) { return chosen[layer] == ((layer + 1) % period != 0); };
   return std::ranges::all_of(ids(count(chosen)), fits) ? std::to_string(period) : folded_list(chosen);
 }

@@ -17,7 +17,7 @@ std::set<typename Owner::Module> modules_in(const Arguments& arguments, std::str
   std::set<typename Owner::Module> modules;
   for (const std::string_view word : split(list, ' ')) {
     if (const auto* found = std::ranges::find(names, word); found != names.end()) {
-      modules.insert(static_cast<typename Owner::Module>(found - names.begin()));
+      modules.insert(static_cast<Owner::Module>(found - names.begin()));
     } else if (std::ranges::count(split(others, ' '), word) > 0) {
       job.not_modelled.push_back(
           job.memory_savers.emplace_back(fmt::format("{} in {}", word, arguments.label(name))));

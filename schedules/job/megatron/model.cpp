@@ -151,7 +151,7 @@ std::string_view hybrid_pattern_name(const Arguments& arguments) {
 /// A number N chooses every N-th layer from the first for experts, and all but the last of every N otherwise.
 std::vector<bool> chosen_layers(const Arguments& arguments, std::string_view name, Id layers) {
   std::vector<bool> chosen(layers, true);
-  std::string pattern = arguments.text(name).value_or("");
+  const std::string pattern = arguments.text(name).value_or("");
   if (pattern.empty()) return chosen;
   if (const auto period = parse_number<Id>(pattern); period > 0U && name != "moe_layer_freq") {
     for (const Id layer : ids(layers)) chosen[layer] = (layer + 1) % period.value_or(1) != 0;

@@ -97,6 +97,12 @@ class LayerSplit {
     std::vector<Id> shares(pp_, ranks > 0 ? static_cast<Id>(slots / ranks) : 0);
     shares.front() = first_.value_or(shares.front());
     shares.back() = last_.value_or(shares.back());
+    return deal_chunks(shares, layout);
+  }
+
+ private:
+  /// The same, once each rank has its share of the layers.
+  std::string deal_chunks(const std::vector<Id>& shares, Layout& layout) const {
     if (chunk_size_ && shares.front() % *chunk_size_ != 0) {
       return fmt::format("Megatron cannot split a rank's {} layers into chunks of {}", shares.front(),
                          *chunk_size_);
@@ -113,7 +119,6 @@ class LayerSplit {
     return {};
   }
 
- private:
   const Shape& shape_;
   Id pp_;
   const Trainer& trainer_;

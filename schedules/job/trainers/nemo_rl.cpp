@@ -120,7 +120,8 @@ JobFile read_nemo_rl(const Config& config) {
     job.fill(fsdp_defaults);
   }
   const std::string precision = config.text("policy.precision").value_or("bfloat16");
-  job.force(precision == "float32" ? "--no-bf16" : precision == "float16" ? "--fp16" : "--bf16");
+  const char* half = precision == "float16" ? "--fp16" : "--bf16";
+  job.force(precision == "float32" ? "--no-bf16" : half);
   job.fill("--shorter-sequences");
   derive_training_gpus(job, config);
   for (const std::string packing : {"policy.sequence_packing", "policy.dynamic_batching"}) {

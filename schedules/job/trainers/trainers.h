@@ -16,7 +16,7 @@ JobFile read_nemo_rl(const Config& config);
 /// `config_name` is the value of Hydra's `--config-name`, or empty.
 JobFile read_verl(const Config& config, std::string_view config_name);
 JobFile read_verl_sft(const Config& config);
-JobFile read_torchtitan(const Config& config);
+JobFile read_torchtitan(const Config& written);
 /// slime and miles, which add flags of their own to Megatron's.
 JobFile read_slime(megatron::Arguments flags, const megatron::Arguments& users_flags, bool is_miles = false);
 /// `variables` are those with which `megatron sft` is started.

@@ -99,8 +99,9 @@ TEST_CASE("a hybrid's layers have only the nodes of their own half, under every 
   for (const char* flags : {"", "--overlap-moe-expert-parallel-comm --delay-wgrad-compute"}) {
     const BuiltProgram built = schedule_of(job_from(hybrid + flags));
     CHECK(run(built).error_count == 0);
+    const Program program = built.program.value_or(Program());
     std::set<std::pair<Id, LayerNode::Kind>> nodes;
-    for (const LayerNode& node : built.program.value().layer_nodes) {
+    for (const LayerNode& node : program.layer_nodes) {
       if (node.computes() && node.layer < 4) nodes.emplace(node.layer, node.kind);
     }
     using enum LayerNode::Kind;
