@@ -25,7 +25,8 @@ struct Shell : Scratch {
   Result operator()(std::string_view line) const {
     const Scratch streams;
     const std::string script = streams.write(
-        "script", fmt::format("pipevet() {{ '{}' \"$@\"; }}\ncd '{}'\n{}\n", PIPEVET_BINARY, path(""), line));
+        "script", fmt::format("unset GITHUB_ACTIONS\npipevet() {{ '{}' \"$@\"; }}\ncd '{}'\n{}\n",
+                              PIPEVET_BINARY, path(""), line));
     const std::string command =
         fmt::format("sh '{}' </dev/null >'{}' 2>'{}'", script, streams.path("out"), streams.path("err"));
     const int status =

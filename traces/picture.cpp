@@ -83,6 +83,15 @@ void add_marks(const Findings& findings, Slicer& slicer, Picture& picture) {
   }
 }
 
+/// `idle` is the share of the time without compute, and `exposed` the part of it in which a rank
+/// communicates. As in the terminal, a schedule's bubble is all of the first, and a job has no such sum.
+std::string idle_caption(double idle, double exposed, bool is_job) {
+  std::string parts =
+      fmt::format("exposed communication {:.1f}%, idle {:.1f}%", 100 * exposed, 100 * (idle - exposed));
+  if (is_job) return parts;
+  return fmt::format("bubble {:.1f}%{}", 100 * idle, exposed > 0 ? " (" + parts + ")" : "");
+}
+
 }  // namespace
 
 Picture picture_of(std::string title, const Analysis* analysis, const Findings& findings, JobMemory job) {
@@ -100,15 +109,17 @@ Picture picture_of(std::string title, const Analysis* analysis, const Findings& 
     for (const auto& [kind, bytes] : Memory().by_kind()) picture.memory_kinds.emplace_back(kind);
   }
   double idle = 0;
+  double exposed = 0;
   for (const Id rank : analysis->program.written_ranks()) {
     PictureRow& row = picture.rows[rank / analysis->program.fold()];
     row.idle = idle_time(*analysis, rank);
     idle += row.idle.total() / static_cast<double>(picture.rows.size());
+    exposed += row.idle.communication / static_cast<double>(picture.rows.size());
     add_memory(*analysis, rank, job.costs, row.memory);
   }
   if (picture.extent > picture.end) picture.caption = "where each arrow points at what a step waits for";
   if (!picture.hangs && picture.end > 0) {
-    picture.caption = fmt::format("bubble {:.1f}%", 100 * idle / picture.end);
+    picture.caption = idle_caption(idle / picture.end, exposed / picture.end, job.costs != nullptr);
   }
   return picture;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "schedules/base/text.h"
 #include "schedules/formats/detect.h"
 #include "schedules/job/config/compose.h"
 
@@ -14,15 +15,22 @@ namespace {
 JobFile read_files_of_settings(const Source& source, Files& files, ScriptInput input) {
   Config config = config::load(source, files);
   std::vector<std::string> overrides;
+  std::vector<std::string> further;
   for (const std::string& word : input.words) {
     if (config::is_override(word)) {
       overrides.push_back(word);
     } else {
       config.overlay(config::load(files.read(word), files));
+      further.push_back(word);
     }
   }
   input.overrides.insert(input.overrides.begin(), overrides.begin(), overrides.end());
-  return read_settings(std::move(config), source.file, files, input);
+  JobFile job = read_settings(std::move(config), source.file, files, input);
+  if (!further.empty()) {
+    job.assumed.push_back(fmt::format("one job, with {} laid over {}; `check --each` takes them apart",
+                                      enumerate(further, "and"), source.file));
+  }
+  return job;
 }
 
 JobFile read_without_model(const Source& source, Files& files, const ScriptInput& input) {

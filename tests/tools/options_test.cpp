@@ -199,9 +199,9 @@ void check_every_option(const std::string& command, const FlagList& required = {
   const Shell shell;
   write_inputs(shell);
   std::set<std::string> flags = flags_in_help(shell, command);
-  // A timeout shows only in a run that hangs, and unrolling only in a long program. Both have tests of their
-  // own.
-  for (const char* exempt : {"--help", "--timeout", "--unroll"}) flags.erase(exempt);
+  // A timeout shows only in a run that hangs, unrolling only in a long program, and --each only with several
+  // files. All have tests of their own.
+  for (const char* exempt : {"--help", "--timeout", "--unroll", "--each"}) flags.erase(exempt);
   std::set<std::string> never_accepted = flags;
 
   for (InputSample input : input_samples) {

@@ -85,8 +85,8 @@ std::string overview(const std::vector<std::string>& words) {
 }
 
 /// The command line with what an incomplete job needs added to it.
-std::string completed(const std::vector<std::string>& words, const CommandLine& line,
-                      const IncompleteJob::Additions& additions) {
+std::string completed(const CommandLine& line, const IncompleteJob::Additions& additions) {
+  const std::vector<std::string>& words = line.words;
   std::vector<std::string> parts{"pipevet"};
   const auto add = [&](const std::vector<std::string>& more) {
     parts.insert(parts.end(), more.begin(), more.end());
@@ -117,8 +117,16 @@ const Command& command_named(std::string_view name) {
 
 }  // namespace
 
+void add_command_to_paste(InvalidInput& error, const CommandLine& line) {
+  if (const auto* incomplete = dynamic_cast<const IncompleteJob*>(&error)) {
+    error.hint =
+        "with your values for the words in capitals, run: " + completed(line, incomplete->additions());
+  }
+}
+
 void read_flags(std::string_view command, const std::vector<std::string>& words, CommandLine& line) {
   if (const auto help = parse(command_named(command), words, line)) throw InvalidInput(*help);
+  if (line.each) throw InvalidInput("--each is for the command line; call this once for each file");
 }
 
 Verdict dispatch(const std::vector<std::string>& words) {
@@ -132,13 +140,13 @@ Verdict dispatch(const std::vector<std::string>& words) {
     report::print(*help);
     return Verdict::ok;
   }
+  line.words = words;
   line.views.command = "pipevet";
   for (const std::string& word : words) line.views.command += " " + shell_quoted(word);
   try {
     return command.carry_out(line);
-  } catch (IncompleteJob& error) {
-    error.hint =
-        "with your values for the words in capitals, run: " + completed(words, line, error.additions());
+  } catch (InvalidInput& error) {
+    add_command_to_paste(error, line);
     throw;
   }
 }

@@ -10,6 +10,7 @@ namespace pipevet::cli {
 
 /// What the flags of any command say.
 struct CommandLine {
+  std::vector<std::string> words;  ///< All that follows the program's name.
   app::InputRequest input;
   std::vector<Range> ranges;  ///< The sizes and settings that were given as ranges.
   app::CheckOptions checks;
@@ -27,7 +28,11 @@ struct CommandLine {
   std::string output;     ///< The path after `-o`, or empty.
   std::string saved_gpu;  ///< The path after `--save-gpu`, or empty.
   bool json = false;
+  bool each = false;  ///< Whether every word that is no flag is a file to check.
 };
+
+/// If the error is an IncompleteJob, gives it a hint with the command line and what that lacks.
+void add_command_to_paste(InvalidInput& error, const CommandLine& line);
 
 /// Reads the flags of `command` on top of what `line` already holds. Throws InvalidInput.
 void read_flags(std::string_view command, const std::vector<std::string>& words, CommandLine& line);

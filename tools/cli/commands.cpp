@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include "schedules/base/text.h"
+#include "tools/cli/completion.h"
+#include "tools/cli/several.h"
+#include "tools/report/annotations.h"
 #include "tools/report/json.h"
 #include "tools/report/tables.h"
 #include "tools/report/text.h"
@@ -55,6 +58,9 @@ app::CheckRequest check_request(const CommandLine& line, bool only_reports = fal
 template <class Result>
 Verdict answer(const CommandLine& line, const Result& result) {
   print(line.json ? report::json_of(result) : report::text_of(result, screen_of(stdout)));
+  if (report::in_github_actions()) {
+    note(report::annotations_of(report::json_of(result), line.input.file.value_or("")));
+  }
   return result.verdict();
 }
 
@@ -99,6 +105,7 @@ void refuse_ranges(const CommandLine& line) {
 }
 
 Verdict check(const CommandLine& line) {
+  if (names_several(line)) return check_several(line);
   if (!line.ranges.empty()) {
     files_of(line);
     return draw_and_answer(line, app::sweep({line.input, line.ranges, line.checks, line.views.draws()}));
@@ -230,6 +237,12 @@ Verdict diagnose(const CommandLine& line) {
   const app::DiagnoseResult result = app::diagnose(line.diagnosed_paths, files);
   line.views.save(result);
   return answer(line, result);
+}
+
+Verdict completion(const CommandLine& line) {
+  if (line.json) throw InvalidInput("`completion` prints a script, and has no --json");
+  print(bash_completion());
+  return Verdict::ok;
 }
 
 Verdict list(const CommandLine& line) {

@@ -14,6 +14,7 @@ Verdict plan_job(const CommandLine& line);
 Verdict run(const CommandLine& line);
 Verdict diagnose(const CommandLine& line);
 Verdict list(const CommandLine& line);
+Verdict completion(const CommandLine& line);
 
 /// Refuses a line with a range, for every use but the `check` command.
 void refuse_ranges(const CommandLine& line);

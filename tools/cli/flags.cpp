@@ -220,6 +220,7 @@ void check_flags(CLI::App& c, CommandLine& line) {
   add_lengths(c, line);
   add_unroll(c, line);
   add_pictures(c, line);
+  c.add_flag("--each", line.each, "Check each file on its own, and not as a part of one job");
   c.get_option("--microbatches")->description("Microbatches in one step; 8.. proves every count from 8 up");
 }
 
@@ -354,6 +355,8 @@ constexpr std::array commands{
             export_flags, export_input},
     Command{"list", "Show the built-in schedules, with their limits and options", "--json",
             [](CLI::App& /*command*/, CommandLine& /*line*/) {}, list},
+    Command{"completion", "Print a script that makes bash complete these commands", "> pipevet.bash",
+            [](CLI::App& /*command*/, CommandLine& /*line*/) {}, completion},
 };
 
 }  // namespace

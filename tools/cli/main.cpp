@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "tools/cli/command_line.h"
+#include "tools/report/annotations.h"
 #include "tools/report/json.h"
 #include "tools/report/text.h"
 
@@ -12,6 +13,7 @@ namespace {
 
 Verdict refuse(const InvalidInput& error, std::span<char*> arguments) {
   report::note(report::text_of(error, report::screen_of(stderr)));
+  if (report::in_github_actions()) report::note(report::annotations_of(report::json_of(error), ""));
   // The flags may be what could not be read, so this one is looked for directly.
   if (std::ranges::find(arguments, std::string_view("--json")) != arguments.end()) {
     static_cast<void>(std::fputs(report::json_of(error).c_str(), stdout));

@@ -4,6 +4,7 @@
 
 #include "tools/python/interruptible.h"
 #include "tools/python/requests.h"
+#include "tools/report/annotations.h"
 #include "tools/report/json.h"
 #include "tools/report/pages.h"
 #include "tools/report/text.h"
@@ -182,6 +183,9 @@ void define(nb::module_& module) {
   module.def("search", search_order);
   module.def("plan", plan_job);
   module.def("diagnose", diagnose);
+  module.def("annotations", [](const std::string& answer, const std::string& file) {
+    return report::in_github_actions() ? report::annotations_of(answer, file) : "";
+  });
 }
 
 }  // namespace

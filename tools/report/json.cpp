@@ -273,6 +273,20 @@ std::string json_of(const app::SweepResult& result) {
   return dump(json);
 }
 
+std::string json_of(Verdict verdict, std::span<const FileAnswer> answers) {
+  Json json = answer(verdict, {});
+  for (const FileAnswer& each : answers) {
+    Json own{{"file", each.file}};
+    own.update(Json::parse(each.json));
+    for (Json finding : own["findings"]) {
+      finding.emplace("file", each.file);
+      json["findings"].push_back(std::move(finding));
+    }
+    json["files"].push_back(std::move(own));
+  }
+  return dump(json);
+}
+
 std::string json_of(const InvalidInput& error) {
   Json finding{{"rule", "invalid-input"}, {"severity", name(Severity::error)}, {"message", error.what()}};
   if (!error.file().empty()) finding["file"] = error.file();

@@ -22,6 +22,14 @@ std::string json_of(const app::PlanResult& planning);
 std::string json_of(const app::DiagnoseResult& result);
 std::string json_of(const InvalidInput& error);
 
+/// What `check` says of one of several files.
+struct FileAnswer {
+  std::string file;
+  Verdict verdict = Verdict::ok;
+  std::string json;  ///< As it would be for that file alone.
+};
+std::string json_of(Verdict verdict, std::span<const FileAnswer> answers);
+
 /// What `list --json` prints.
 std::string families_json();
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import _scripts
+from . import _core, _scripts
 from ._errors import CannotCapture, InvalidInput
 
 STATUS = {"ok": 0, "fault": 1, "invalid": 2, "undecided": 3}
@@ -53,6 +53,7 @@ def capture(words: list[str]) -> int:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python tries again as it exits.
         raise InvalidInput(f"cannot write the report: {error.strerror}") from None
+    sys.stderr.write(_core.annotations(json.dumps(report.data), "" if options["module"] else options["code"]))
     return STATUS[report.verdict]
 
 
