@@ -244,7 +244,7 @@ TEST_CASE("run ignores no option") {
 TEST_CASE("every command with options is tried") {
   // The one option of `diagnose` is tried with its dumps, in tests/traces/hangs.
   CHECK(Shell()(R"(pipevet --help | sed -nE 's/^  ([a-z]+)  .*/\1/p' | xargs)").out ==
-        "check sim compare search plan run diagnose export list\n");
+        "check sim compare search plan run diagnose export list completion\n");
 }
 
 TEST_CASE("a run that hangs waits as long as it is told to") {

@@ -66,6 +66,31 @@ function drawSlice(frame, slice) {
   pen.fillText(isPass ? text : shortened(pen, text, room - 6), (left + right - 1) / 2, top + height / 2 + 0.5);
 }
 
+/** The columns on either side that count towards a column's share. */
+const BLUR = 5;
+
+/**
+ * The share of each column's time that a series takes. It is a weighted mean over the nearby columns, because a column holds
+ * only a pass or two, and its own share would swing with where its edges happen to fall.
+ * @param {import("./model.js").Picture} picture
+ * @param {import("./model.js").Series} series
+ * @param {number[]} edges The times between the columns, with BLUR further columns at either end.
+ */
+function sharesOf(picture, series, edges) {
+  const times = edges.map((time) => Math.min(Math.max(time, 0), picture.extent));
+  const areas = times.map((time) => covered(picture.slices, series, time));
+  return Array.from({length: edges.length - 2 * BLUR - 1}, (_, column) => {
+    let area = 0;
+    let length = 0;
+    for (let reach = 0; reach <= BLUR; reach++) {
+      const [first, last] = [column + BLUR - reach, column + BLUR + reach + 1];
+      area += areas[last] - areas[first];
+      length += times[last] - times[first];
+    }
+    return times[column + BLUR + 1] > times[column + BLUR] ? area / length : 0;
+  });
+}
+
 /**
  * Draws a lane whose slices are thinner than a pixel or two: each column shows the share of its time that each kind takes.
  * @param {Frame} frame
@@ -79,17 +104,16 @@ function drawShares({pen, timeline, width}, lane) {
   // Columns keep to the time axis, so that they do not shimmer as it is dragged.
   const origin = Math.floor(view.from / period) * period;
   const left = view.x(origin, width);
+  const edges = Array.from({length: columns + 2 * BLUR + 2}, (_, i) => origin + (i - BLUR) * period);
   const filled = new Float64Array(columns + 1);
   for (const series of timeline.tracks[lane.row][lane.track]) {
     const shades = picture.paints[series.kind];
     pen.fillStyle = shades[Math.floor((shades.length - 1) / 3)].fill;
     const floor = filled.slice();
-    let before = covered(picture.slices, series, origin);
+    const shares = sharesOf(picture, series, edges);
     pen.beginPath();
     for (let i = 0; i <= columns; i++) {
-      const after = covered(picture.slices, series, origin + (i + 1) * period);
-      filled[i] = Math.min(filled[i] + (after - before) / period, 1);
-      before = after;
+      filled[i] = Math.min(filled[i] + shares[i], 1);
       pen.lineTo(left + (i + 0.5) * step, lane.top + lane.height * filled[i]);
     }
     for (let i = columns; i >= 0; i--) pen.lineTo(left + (i + 0.5) * step, lane.top + lane.height * floor[i]);
