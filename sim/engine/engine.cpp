@@ -58,6 +58,7 @@ class Engine {
     __builtin_prefetch(&timeline_.causes[ahead], 1);
     graph_.prefetch(ahead);
     if (graph_.is_step(ahead)) __builtin_prefetch(&program_.steps[ahead]);
+    if (graph_.is_transfer(ahead)) __builtin_prefetch(&matching_.transfers[graph_.transfer_at(ahead)]);
     const double end = now_ + duration(node);
     timeline_.spans[node] = {now_, end};
     timeline_.causes[node] = cause;

@@ -209,3 +209,20 @@ def test_a_job_has_its_memory_against_the_capacity(report):
 )
 def test_every_command_makes_a_report(report, command, panels):
     expect(report(command).locator(".panel")).to_have_count(panels)
+
+
+def test_a_steady_row_is_level_when_zoomed_out(report):
+    page = report("sim --schedule 1f1b --pp 2 --microbatches 500 --cost F=1,B=2")
+    depths = """(data, width, top) => Array.from({length: 400}, (_, x) => {
+        let y = top;
+        while (data[4 * (y * width + 400 + x) + 2] > data[4 * (y * width + 400 + x)]) y++;
+        return y - top;
+    })"""
+    forwards = pixels(page, depths, FIRST_ROW - 12)
+    assert min(forwards) > 0
+    assert max(forwards) - min(forwards) <= 1
+
+
+def test_exposed_communication_is_told_apart_from_idle_time(report):
+    page = report("sim --schedule 1f1b --pp 2 --microbatches 1 --cost F=1,B=2,p2p=1")
+    expect(page.locator("h2")).to_have_text("takes 8, bubble 62.5% (exposed communication 25.0%, idle 37.5%)")
