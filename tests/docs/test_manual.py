@@ -11,7 +11,8 @@ import pytest
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 # Building and testing have tests of their own.
 FAULTY = re.compile(
-    r"faults/|check .*examples/(hang|swapped)|norm_grad.py$|diagnose|defer_pp_recv=true|overlap_p2p_comm=false"
+    r"faults/|check .*examples/(hang|swapped)|norm_grad.py$|diagnose|"
+    r"defer_pp_recv=true|overlap_p2p_comm=false"
 )
 SKIPPED = re.compile(r"--backend nccl|tools/")
 
