@@ -28,6 +28,13 @@ bool has_blocks(const Candidate& candidate) {
   return candidate.built.program && !candidate.built.program->stage_facts.empty();
 }
 
+/// What holds for only one number of stages, or nothing.
+std::string_view tied_to_stages(const CostTable& costs, const std::vector<Candidate>& candidates) {
+  if (costs.differs_by_stage()) return "the cost of a single stage";
+  if (costs.counts_stages()) return "a cost with stages=N";
+  return std::ranges::any_of(candidates, has_blocks) ? "a block" : "";
+}
+
 Id most_stages_on_a_rank(const Program& program) {
   Id most = 0;
   for (const Id rank : program.written_ranks()) {
@@ -92,11 +99,11 @@ Comparison compare(const std::vector<Candidate>& candidates, std::string_view co
   const Id most = sizes.empty() ? 0 : *sizes.rbegin();
   Comparison comparison{sizes.empty() ? 0 : *sizes.begin(), std::vector<ComparisonRow>(candidates.size())};
   const CostTable table(costs, most);
-  if (sizes.size() > 1 && (table.differs_by_stage() || std::ranges::any_of(candidates, has_blocks))) {
-    throw InvalidInput(fmt::format(
-        "{} needs schedules with the same number of stages, not {} and {}; choose "
-        "some with --schedule",
-        table.differs_by_stage() ? "the cost of a single stage" : "a block", comparison.stages, most));
+  if (const std::string_view what = tied_to_stages(table, candidates); sizes.size() > 1 && !what.empty()) {
+    throw InvalidInput(
+        fmt::format("{} needs schedules with the same number of stages, not {} and {}; choose "
+                    "some with --schedule",
+                    what, comparison.stages, most));
   }
   if (values_of(candidates, &Program::forward_only).size() > 1) {
     throw InvalidInput("some of these are forward only, and others train; choose one kind with --schedule");

@@ -36,6 +36,7 @@ void CostEntries::read(std::string_view probed) {
     refuse("expected NAME=TIME or NAME@STAGE=TIME, as in F=1,B=2,B@last=3, or a file of those");
   }
   if (sides.front() == "stages") {
+    counts_stages = true;
     if (parse_number<Id>(sides.back()) == stages_) return;
     refuse(fmt::format("these costs are for another schedule than this one, which has {}",
                        plural(stages_, "stage")));

@@ -34,6 +34,7 @@ class CostEntries {
   std::map<LayerNode::Kind, double>
       undirected;                      ///< A node's cost in each direction that has none of its own.
   std::map<Id, double> by_microbatch;  ///< The factors of `mb@K`.
+  bool counts_stages = false;          ///< Whether there is a `stages=N`.
 
  private:
   void read(std::string_view probed);

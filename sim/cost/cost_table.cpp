@@ -69,6 +69,7 @@ CostTable::CostTable(std::string_view text, Id stages, std::string_view probed) 
   has_nodes_ = std::ranges::any_of(entries.by_node,
                                    [](const auto& entry) { return entry.first != LayerNode::shapes; });
   has_stages_ = entries.by_stage.size() > 1;
+  counts_stages_ = entries.counts_stages;
   for (auto& [kind, given] : entries.by_node) {
     const bool computes = LayerNode{kind}.computes();
     if (computes)

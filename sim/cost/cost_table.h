@@ -34,6 +34,8 @@ class CostTable final : public Costs {
   }
   double latency() const { return price(general_, Op::p2p); }
   bool differs_by_stage() const { return has_stages_; }
+  /// Whether the text says how many stages the costs are for.
+  bool counts_stages() const { return counts_stages_; }
   /// For stages that hold this share of the layers. Messages and the nodes of a layer cost the same.
   void scale_stages(double share);
 
@@ -65,6 +67,7 @@ class CostTable final : public Costs {
   bool has_collective_ = false;
   bool has_nodes_ = false;
   bool has_stages_ = false;
+  bool counts_stages_ = false;
 };
 
 }  // namespace pipevet

@@ -79,6 +79,7 @@ TEST_CASE("compare refuses, or warns of, what it would have to ignore or guess")
   const Shell shell;
   const std::string two = "pipevet compare --schedule 1f1b,zbv --pp 2 --microbatches 4 ";
   CHECK_CONTAINS(shell(two + "--cost F@0=2").err, "the same number of stages, not 2 and 4");
+  CHECK_CONTAINS(shell(two + "--cost stages=4,F=2").err, "stages=N needs schedules with the same number");
   CHECK_CONTAINS(shell(two + "--set overlap=false").err, "has no option 'overlap'");
   CHECK_CONTAINS(shell(two + "--schedule zbw").err, "there is no schedule 'zbw'");
   CHECK_CONTAINS(shell(two + "--schedule zbv:deferred").err, "NAME:KEY=VALUE, not 'zbv:deferred'");

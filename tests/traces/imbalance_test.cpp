@@ -103,6 +103,15 @@ TEST_CASE("the costs of a trace with unequal microbatches have a factor for each
   CHECK(answer["findings"][0]["rule"] == "uneven-microbatches");
 }
 
+TEST_CASE("no search is offered that would move a stage away from a slow device") {
+  const Shell shell;
+  const auto result = shell(fmt::format("pipevet compare '{}'/*.json.gz -o costs.txt",
+                                        in_repository("examples/profiles").string()));
+  CHECK_CONTAINS(result.out, "slow-rank");
+  CHECK_CONTAINS(read_file(shell.path("costs.txt")), "stages=8");
+  CHECK(result.err.find("pipevet search") == std::string::npos);
+}
+
 /// A GPU's profile of one rank, whose host does one of these things each millisecond: a forward, a backward,
 /// a send, a receive, or a send within a ring of context ranks. Its kernels run later, 10 or 20 ms each.
 std::string gpu_profile(int rank, std::string_view work, double first_kernel_ms) {

@@ -67,6 +67,10 @@ std::string search_command(const app::TraceComparison& result, const std::string
   const Program& program = result.step->program();
   const Id pp = count(program.ranks);
   if (!result.observed || program.stages % pp != 0 || program.forward_only || program.has(Op::FB)) return {};
+  // Costs belong to stages, so a search that may move stages would seem to escape a slow device.
+  const bool has_slow_rank =
+      std::ranges::count(result.findings.listed(), Rule::slow_rank, &Finding::rule) > 0;
+  if (has_slow_rank && program.stages > pp) return {};
   const int held =
       std::ranges::max(result.observed->ranks, {}, &RankSummary::peak_activations).peak_activations;
   return fmt::format(
