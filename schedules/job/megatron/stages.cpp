@@ -92,7 +92,11 @@ class LayerSplit {
                          pp_, slots);
     }
     if (ranks <= 0 || slots <= 0 ? ranks != 0 || slots != 0 : slots % ranks != 0) {
-      return fmt::format("Megatron cannot split {} layers evenly among {} pipeline ranks", slots, ranks);
+      return fmt::format("Megatron cannot split {} layers evenly among {} pipeline ranks{}", slots, ranks,
+                         embedding_ + loss_ > 0
+                             ? fmt::format(" (the model's {}, and {} for the embedding or the loss)",
+                                           shape_.layers, embedding_ + loss_)
+                             : "");
     }
     std::vector<Id> shares(pp_, ranks > 0 ? static_cast<Id>(slots / ranks) : 0);
     shares.front() = first_.value_or(shares.front());
