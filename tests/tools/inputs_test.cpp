@@ -29,6 +29,26 @@ TEST_CASE("version 1 of each stored format opens, and means what it did") {
   CHECK(answer("sim ../../../examples/jobs/qwen3-235b.sh --gpu gpu.json")["step_s"].is_number());
 }
 
+TEST_CASE("what release 0.2.0 added to the stored formats still opens") {
+  const Shell shell;
+  const auto answer = [&](std::string_view words) {
+    return shell(fmt::format("cd '{}'; pipevet {} --json",
+                             in_repository("tests/fixtures/release-0.2.0").string(), words))
+        .answer();
+  };
+  const nlohmann::json captured = answer("check captured.json");
+  CHECK(captured["torch"] == "2.16");
+  CHECK(captured["findings"][0]["rule"] == "grad-scale");
+  CHECK(captured["findings"][0]["factor"] == 2);
+  CHECK(answer("sim waits.csv --torch 2.16")["makespan"] == 26);
+  CHECK(answer("sim --schedule 1f1b --pp 2 --microbatches 5 --lowering ideal --cost costs.txt")["makespan"] ==
+        23);
+  const nlohmann::json job = answer("sim job.flags --gpus 2 --gpu gpu.json --lengths lengths.txt");
+  CHECK(job["findings"].empty());
+  CHECK(job["error_band"]["step_s"] == 0.134);
+  CHECK_CONTAINS(job["job"]["assumed"].dump(), "5480 tokens");
+}
+
 TEST_CASE("a fuzzer's input is read or refused") {
   int inputs = 0;
   for (const auto& entry : std::filesystem::directory_iterator(in_repository("tests/fixtures/fuzz"))) {
