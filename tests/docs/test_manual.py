@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+PAGES = [Path("README.md"), *sorted(Path("docs").rglob("*.md"))]
 # Building and testing have tests of their own.
 FAULTY = re.compile(
     r"faults/|check .*examples/(hang|swapped)|norm_grad.py$|diagnose|"
-    r"defer_pp_recv=true|overlap_p2p_comm=false"
+    r"defer_pp_recv=true|overlap_p2p_comm=false|check mine\.csv|backward is not None and input_tensor"
 )
 SKIPPED = re.compile(r"--backend nccl|tools/")
 
@@ -33,6 +33,7 @@ def shell(tmp_path):
     (tmp_path / "pipevet").chmod(0o755)
     mpi = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"]
     environment = os.environ | dict.fromkeys(mpi, "1") | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    environment.pop("COLUMNS", None)
     return lambda line: subprocess.run(
         line, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
     )
