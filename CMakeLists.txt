@@ -1,10 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(pipevet VERSION 0.1.0 LANGUAGES CXX)
+project(pipevet VERSION 0.2.0 LANGUAGES CXX)
 
 option(PIPEVET_TESTS "Build the tests and the benchmark's helpers" OFF)
 option(PIPEVET_STRICT "Treat warnings as errors" OFF)
 option(PIPEVET_PYTHON "Build the Python package; it needs nanobind" OFF)
 option(PIPEVET_BACKENDS "Build the mpi and nccl back ends where their libraries are installed" ON)
+option(PIPEVET_PORTABLE "Link to no shared library but glibc's, as tools/wheel does" OFF)
 set(PIPEVET_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -29,6 +30,11 @@ if(PIPEVET_SANITIZE)
   add_compile_options(-fsanitize=${PIPEVET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${PIPEVET_SANITIZE})
+endif()
+
+if(PIPEVET_PORTABLE)
+  # What is linked in stays private, so it cannot clash with the copies that PyTorch loads.
+  add_link_options("$<HOST_LINK:-static-libstdc++;LINKER:--exclude-libs,ALL>")
 endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp exec/*.cpp traces/*.cpp)

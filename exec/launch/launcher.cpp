@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "exec/launch/socket_mailbox.h"
 #include "schedules/base/error.h"
@@ -26,14 +27,29 @@ bool has_module(std::string_view name) {
   return std::filesystem::exists(module_path(name), unknown);
 }
 
+/// Loads the libraries that a module calls without being linked to them. In a wheel, a file lists them.
+void load_needed_libraries(std::string_view name) {
+  std::ifstream list(module_path(name).replace_extension("needs"));
+  for (std::string library; list >> library;) {
+    if (dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr) continue;
+    const char* const why = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it by thread.
+    throw Failure(
+        fmt::format("the {} back end needs {}; install a PyTorch that brings it, or add its folder to "
+                    "LD_LIBRARY_PATH ({})",
+                    name, library, why));
+  }
+}
+
 /// Loads a back end's module, and returns one of its functions. The module stays loaded.
 template <class Function>
 Function* load_module(std::string_view name, std::string_view verb = "open") {
   const std::string_view needs = name == "mpi" ? "Open MPI" : "the CUDA Toolkit and NCCL";
   if (!has_module(name)) {
-    throw Failure(fmt::format("this pipevet was built without its {} back end; install {} and build it again",
-                              name, needs));
+    throw Failure(fmt::format(
+        "this pipevet was built without its {} back end; install {}, and build pipevet from source", name,
+        needs));
   }
+  load_needed_libraries(name);
   void* const module = dlopen(module_path(name).c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* const entry =
       module == nullptr ? nullptr : dlsym(module, fmt::format("pipevet_{}_{}", verb, name).c_str());

@@ -13,7 +13,7 @@ endfunction()
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
-if(MPI_CXX_FOUND)
+if(MPI_CXX_FOUND AND NOT PIPEVET_PORTABLE)
   pipevet_add_module(mpi MPI::MPI_CXX)
 endif()
 
@@ -37,15 +37,23 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
 endif()
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 set(CMAKE_CUDA_STANDARD 17)
-set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+if(PIPEVET_PORTABLE)
+  # A manylinux wheel may not link to CUDA or NCCL. The program loads the libraries that this file lists before the module.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+  set(backend_files ${PROJECT_BINARY_DIR}/libpipevet-nccl.needs)
+  file(WRITE ${backend_files}
+    "libcudart.so.${CUDAToolkit_VERSION_MAJOR}\nlibcublas.so.${CUDAToolkit_VERSION_MAJOR}\nlibnccl.so.2\n")
+else()
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  set(nvidia_libraries CUDA::cudart CUDA::cublas ${NCCL_LIBRARY})
+endif()
 enable_language(CUDA)
 
 add_library(pipevet-kernels SHARED exec/nccl/kernels.cu)
 target_include_directories(pipevet-kernels PRIVATE ${PROJECT_SOURCE_DIR})
 list(APPEND backend_modules pipevet-kernels)
-pipevet_add_module(nccl pipevet-kernels CUDA::cudart CUDA::cublas ${NCCL_LIBRARY})
-target_include_directories(pipevet-nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+pipevet_add_module(nccl pipevet-kernels ${nvidia_libraries})
+target_include_directories(pipevet-nccl SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 
 add_executable(check_kernels tools/gpu/check_kernels.cpp)
 target_link_libraries(check_kernels PRIVATE pipevet_library pipevet-nccl)
-

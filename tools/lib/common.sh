@@ -55,15 +55,23 @@ configure() {
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPIPEVET_STRICT="${PIPEVET_STRICT:-OFF}" "$@" >/dev/null
 }
 
+# need_conda FOLDER PACKAGE...: makes the folder an environment with these packages of conda-forge.
+need_conda() {
+  local prefix=$1
+  shift
+  [[ -f $prefix/installed.txt && $(<"$prefix/installed.txt") == "$*" ]] && return
+  command -v micromamba >/dev/null || die "this needs micromamba, to install $*"
+  say "Installing $* into $prefix"
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@" >&2 || die "micromamba could not install $*"
+  echo "$*" >"$prefix/installed.txt"
+}
+
 # python_of VERSION: prints the path of such a Python, from conda-forge if the system has none.
 python_of() {
   local prefix=$PWD/build/python$1
   "python$1" -c 'import sys; print(sys.executable)' 2>/dev/null && return
-  if [[ ! -x $prefix/bin/python ]]; then
-    command -v micromamba >/dev/null || die "this needs Python $1, or micromamba to install it"
-    say "Installing Python $1 into $prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "python=$1" >&2
-  fi
+  [[ -x $prefix/bin/python ]] || need_conda "$prefix" "python=$1"
   echo "$prefix/bin/python"
 }
 

@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from pipevet import __main__ as command
 from scripts import START
 
 FILLER = Path("examples/capture/cp_filler.py")
@@ -251,6 +252,14 @@ def test_a_training_loop_passes_in_a_new_interpreter(tmp_path):
     (tmp_path / "train.py").write_text(START + textwrap.dedent(SOUND["DistributedDataParallel"]))
     words = [sys.executable, "-m", "pipevet", "capture", "--nproc", "2", tmp_path / "train.py"]
     assert "\nok: no faults" in subprocess.run(words, capture_output=True, text=True).stdout
+
+
+def test_a_finding_is_annotated_in_github_actions(monkeypatch, capfd):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
+    script = "examples/capture/sp_norm_grad.py"
+    assert command.capture(["--nproc", "2", script]) == 1
+    assert f"::error title=pipevet grad-scale,file={script},line=55::" in capfd.readouterr().err
 
 
 def test_bad_usage_is_invalid(tmp_path):

@@ -1,6 +1,7 @@
 """The `pipevet` command: `capture` is here, and the program in bin/ does the rest."""
 
 import argparse
+import importlib.util
 import json
 import os
 import sys
@@ -57,8 +58,18 @@ def capture(words: list[str]) -> int:
     return STATUS[report.verdict]
 
 
+def offer_nvidia_libraries() -> None:
+    """Lets the nccl back end find the CUDA and NCCL that PyTorch's wheels bring, after the user's own."""
+    nvidia = importlib.util.find_spec("nvidia")
+    packages = nvidia.submodule_search_locations if nvidia else None
+    folders = [str(folder) for package in packages or [] for folder in sorted(Path(package).glob("*/lib"))]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
+
+
 def main() -> int:
     words = sys.argv[1:]
+    if words[:1] == ["run"]:
+        offer_nvidia_libraries()
     if words[:1] != ["capture"]:
         os.execv(Path(__file__).parent / "bin" / "pipevet", ["pipevet", *words])
     try:
