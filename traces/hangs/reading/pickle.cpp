@@ -159,10 +159,11 @@ class Unpickler {
     next_ = next;
   }
 
-  [[noreturn]] void fail() const {
+  /// These two stay calls, or `run` would take in all of a header-only fmt, and never finish compiling.
+  [[noreturn, gnu::noinline]] void fail() const {
     throw InvalidInput(fmt::format("this pickle is damaged at byte {}", next_ - 1), data_.file_);
   }
-  [[noreturn]] void refuse(std::uint8_t opcode) const {
+  [[noreturn, gnu::noinline]] void refuse(std::uint8_t opcode) const {
     throw InvalidInput(
         fmt::format("this pickle is damaged, or holds more than plain data: byte {} is the opcode "
                     "{:#04x}. None of it was run",
