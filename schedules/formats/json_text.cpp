@@ -77,7 +77,11 @@ JsonText::JsonText(std::string text, std::string file) : text_(std::move(text)),
 // Strings with no escape are used where they lie, which spares a third of the file's size in memory.
 std::string_view JsonText::key_of(simdjson::ondemand::field& field) {
   const auto plain = plain_string(field.key().raw());
-  return plain ? *plain : field.unescaped_key().value();
+  if (plain) return *plain;
+  // In simdjson 3.6, only the result's method can be called without an argument, and 3.0 takes none.
+  return simdjson::simdjson_result<simdjson::ondemand::field>(simdjson::ondemand::field(field))
+      .unescaped_key()
+      .value();
 }
 
 std::string_view JsonText::string(Value value, std::string_view what) {
