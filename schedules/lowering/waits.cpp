@@ -144,9 +144,10 @@ std::vector<Finding> check_waits(const Order& order, const TorchRelease* release
         order, rank, objection->first,
         {.severity = release == nullptr ? Severity::warning : Severity::error,
          .message = fmt::format("{} cannot load this file: {}", who, objection->second),
-         .hint = fmt::format("`pipevet export --to comms-csv --torch {}` writes the waits as that release "
-                             "wants them",
-                             to_string(target))})};
+         .hint =
+             fmt::format("`pipevet export FILE --to comms-csv --torch {}` writes the waits as that release "
+                         "wants them",
+                         to_string(target))})};
   }
   return {};
 }

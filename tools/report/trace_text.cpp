@@ -33,7 +33,9 @@ std::string sides_table(const measured::MeasuredIteration& step, const Summary& 
                         step.replicas.size());
   }
   if (std::ranges::any_of(step.steps, [](const measured::TimedStep& timed) { return timed.overhead > 0; })) {
-    text += "a simulated pass also holds the host's usual time after it, which a measured one does not\n";
+    text +=
+        "the simulated busy time includes the host's overhead between passes, and the measured one does "
+        "not\n";
   }
   return text;
 }
