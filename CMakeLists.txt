@@ -35,6 +35,8 @@ endif()
 if(PIPEVET_PORTABLE)
   # What is linked in stays private, so it cannot clash with the copies that PyTorch loads.
   add_link_options("$<HOST_LINK:-static-libstdc++;LINKER:--exclude-libs,ALL>")
+  # As with the systems' linkers, LD_LIBRARY_PATH then comes before the program's own folder.
+  add_link_options(LINKER:--enable-new-dtags)
 endif()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS schedules/*.cpp sim/*.cpp exec/*.cpp traces/*.cpp)
