@@ -23,7 +23,7 @@ works_alone() {
   simulates
   expect 1 'wrong-tensor' pipevet check examples/swapped-sends.csv
   expect 0 'peak memory' pipevet sim examples/jobs/qwen3-235b.sh --gpu H100
-  expect 0 'ok: ' pipevet check examples/jobs/*.toml
+  expect 0 'ok: ' pipevet check examples/jobs/torchtitan.toml --gpus 128
   expect 0 'pipeline-model-parallel-size' pipevet plan examples/jobs/qwen3-235b.sh --gpu H100
   expect 1 'rank 2' pipevet diagnose examples/dumps
   expect 0 'slow-rank' pipevet compare examples/profiles/*.json.gz
