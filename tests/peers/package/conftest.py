@@ -1,4 +1,5 @@
 import json
+import signal
 import textwrap
 
 import pytest
@@ -35,3 +36,11 @@ def capture(answer_to):
         return command.STATUS[answer["verdict"]], [finding["rule"] for finding in answer["findings"]]
 
     return captured
+
+
+@pytest.fixture
+def ctrl_c():
+    """Lets child processes take SIGINT. They would ignore it if a script ran the tests in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -221,7 +221,7 @@ def test_a_search_pickles():
     assert pipevet.check(copy_of(pipevet.search(2, 2, max_activations=0)).program).verdict == "fault"
 
 
-def test_ctrl_c_ends_a_save_and_leaves_no_file(tmp_path):
+def test_ctrl_c_ends_a_save_and_leaves_no_file(tmp_path, ctrl_c):
     script = "import sys, pipevet; pipevet.schedule('interleaved', 64, 4096, vp=4).save(sys.argv[1])"
     process = subprocess.Popen([sys.executable, "-c", script, tmp_path / "big.json"], stderr=subprocess.PIPE)
     while process.poll() is None and not any(path.stat().st_size for path in tmp_path.iterdir()):

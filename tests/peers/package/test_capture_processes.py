@@ -105,7 +105,7 @@ def is_running(pid):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL], ids=lambda sent: sent.name)
-def test_progress_is_shown_and_a_signal_leaves_no_process(tmp_path, sent):
+def test_progress_is_shown_and_a_signal_leaves_no_process(tmp_path, sent, ctrl_c):
     text = f"import os; open(f'{tmp_path}/{{os.getpid()}}.pid', 'w'); dist.barrier(); time.sleep(600)"
     (tmp_path / "train.py").write_text(START + text)
     screen, terminal = pty.openpty()
