@@ -20,6 +20,8 @@ double sigmoid_of(double x) { return 1 / (1 + std::exp(-x)); }
 double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 double normal_pdf(double x) { return std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2; }
 double step_of(double x) { return x > 0 ? 1 : 0; }
+/// Keeps a NaN. A slope of zero there would hide, from every gradient, a NaN that spoils the loss.
+double relu_slope(double x) { return std::isnan(x) ? x : step_of(x); }
 
 struct RealFunction {
   std::string_view name;
@@ -31,7 +33,7 @@ struct RealFunction {
 constexpr auto real_functions = std::to_array<RealFunction>({
     {"gelu", [](double x) { return x * normal_cdf(x); },
      [](double x) { return normal_cdf(x) + (x * normal_pdf(x)); }},
-    {"relu", [](double x) { return std::max(x, 0.0); }, step_of},
+    {"relu", [](double x) { return std::max(x, 0.0); }, relu_slope},
     {"silu", [](double x) { return x * sigmoid_of(x); },
      [](double x) { return sigmoid_of(x) * (1 + (x * sigmoid_of(-x))); }},
     {"tanh", [](double x) { return std::tanh(x); }, [](double x) { return std::pow(std::cosh(x), -2); },
@@ -41,7 +43,7 @@ constexpr auto real_functions = std::to_array<RealFunction>({
      true},
     {"erf", [](double x) { return std::erf(x); },
      [](double x) { return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x); }, true},
-    {"abs", [](double x) { return std::abs(x); }, [](double x) { return step_of(x) - step_of(-x); }},
+    {"abs", [](double x) { return std::abs(x); }, [](double x) { return relu_slope(x) - relu_slope(-x); }},
     {"sin", [](double x) { return std::sin(x); }, [](double x) { return std::cos(x); }},
     {"cos", [](double x) { return std::cos(x); }, [](double x) { return -std::sin(x); }},
     {"sqrt", [](double x) { return std::sqrt(x); }, [](double x) { return 0.5 / std::sqrt(x); }},

@@ -59,10 +59,14 @@ std::optional<NotANumber> nan_on(const TracedBlock& traced, const Sample& sample
   return std::nullopt;
 }
 
-/// The sample at a point, or with much smaller data if that saturates a function.
+/// The sample at a point, or with smaller data if that saturates a function. Large data shrinks by steps,
+/// since a NaN may need nearly the largest data that saturates nothing.
 Sample moderate_sample(const TracedBlock& traced, Reals::Point point) {
-  Sample sample(traced, point);
-  if (!sample.arithmetic().saturated()) return sample;
+  while (point.scale >= 1) {
+    Sample sample(traced, point);
+    if (!sample.arithmetic().saturated()) return sample;
+    point.scale /= 2;
+  }
   point.scale = 1e-6;
   return Sample(traced, point);
 }
@@ -74,6 +78,7 @@ constexpr auto nan_points = std::to_array<Reals::Point>({
     {.signs = Reals::Point::opposite},
     {.signs = Reals::Point::positive},
     {.seed = 1, .scale = 8},
+    {.seed = 2, .scale = 64},
 });
 
 /// What one sample says of a claim.

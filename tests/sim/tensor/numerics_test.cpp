@@ -41,6 +41,22 @@ TEST_CASE("a NaN that needs negative data, or that only one device makes, is und
   CHECK(checked(spelt_twice("log(y)", "log(y)")).rules() == "ok");
 }
 
+TEST_CASE("a NaN is found where it needs large data, though larger data saturates a function") {
+  for (const char* detour :
+       {"y + 0 * relu(sigmoid(x) - 0.2) / relu(sigmoid(x) - 0.2)", "y + 0 * log(softplus(x / 16) - 0.3)"}) {
+    CAPTURE(std::string(detour));
+    CHECK(checked(spelt_twice("y", detour)).rules() == "undecided");
+  }
+}
+
+TEST_CASE("a function with a kink does not hide a NaN in the loss") {
+  for (const std::string function : {"abs", "relu"}) {
+    CAPTURE(function);
+    const std::string start = "mesh tp = 2\ndims s = 8\ninput x: [s]\nloss sum(" + function;
+    CHECK(checked(start + "(x + 0 * inf if tp > 1 else x))\n").errors == "grad-scale");
+  }
+}
+
 TEST_CASE("the commonest identities are proved") {
   for (const auto& [alone, on_mesh] : std::initializer_list<std::pair<std::string, std::string>>{
            {"silu(y)", "y * sigmoid(y)"},
