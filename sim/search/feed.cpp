@@ -27,6 +27,17 @@ Feed heaviest_in_the_middle(const std::vector<double>& factors) {
   return feed;
 }
 
+/// Where the search starts. Taking turns can end where neither the order nor the feed improves alone, so a
+/// few microbatches are tried in every feed.
+std::vector<Feed> first_feeds(const std::vector<double>& factors) {
+  constexpr std::size_t few = 4;
+  Feed feed(ids(count(factors)).begin(), ids(count(factors)).end());
+  std::vector<Feed> feeds{feed};
+  if (factors.size() > few) return {feed, heaviest_in_the_middle(factors)};
+  while (std::ranges::next_permutation(feed).found) feeds.push_back(feed);
+  return feeds;
+}
+
 /// Swaps microbatches in the feed of a result, and keeps each swap that does not lengthen it.
 void improve_feed(const PlacedProblem& given, const Settings& settings, Result& result) {
   PlacedProblem problem = fed(given, result.feed);
@@ -57,10 +68,9 @@ void improve_feed(const PlacedProblem& given, const Settings& settings, Result& 
 }  // namespace
 
 Result search_with_feed(const std::vector<PlacementCase>& cases, const Settings& settings) {
-  constexpr Id rounds = 4;
-  const std::vector<double>& factors = cases.front().problem.factors;
-  const std::array<Feed, 2> starts{Feed(ids(count(factors)).begin(), ids(count(factors)).end()),
-                                   heaviest_in_the_middle(factors)};
+  constexpr Id rounds_from_the_best = 2;
+  const std::vector<Feed> starts = first_feeds(cases.front().problem.factors);
+  const Id rounds = count(starts) + rounds_from_the_best;
   Result best{.order = {}, .makespan = never};
   for (Id round = 0; round < rounds && !meets_bound(best.makespan, best.bound); ++round) {
     const Feed feed = round < starts.size() ? starts.at(round) : best.feed;
