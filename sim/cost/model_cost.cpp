@@ -74,14 +74,23 @@ void ModelCost::price_layer(const LayerPricer& pricer, LayerSpec spec, bool mtp)
   if (job_.offload.layers > 0) add(Saving::offloaded);
 }
 
-const ModelCost::PricedLayer& ModelCost::priced(const Stage& stage, std::size_t place) const {
+ModelCost::LayerKey ModelCost::key_of(const Stage& stage, std::size_t place) const {
   const Layer& layer = stage.layers[place];
-  return *std::ranges::find(layers_, LayerKey{layer.spec, layer.mtp, saving_of(job_, layer, place)},
-                            &PricedLayer::key);
+  return {layer.spec, layer.mtp, saving_of(job_, layer, place)};
+}
+
+const ModelCost::PricedLayer& ModelCost::priced(const Stage& stage, std::size_t place) const {
+  return *std::ranges::find(layers_, key_of(stage, place), &PricedLayer::key);
 }
 
 const LayerCost& ModelCost::layer(const Stage& stage, std::size_t place) const {
   return priced(stage, place).cost;
+}
+
+bool ModelCost::cost_the_same(const Stage& a, const Stage& b) const {
+  const auto same_at = [&](Id place) { return key_of(a, place) == key_of(b, place); };
+  return a.embedding == b.embedding && a.loss == b.loss && a.layers.size() == b.layers.size() &&
+         std::ranges::all_of(ids(count(a.layers)), same_at);
 }
 
 double ModelCost::message_ms(Id from, Id to) const {

@@ -47,6 +47,8 @@ class ModelCost {
   const LayerCost& loss() const { return loss_; }
   /// The cost of the layer at this index in its stage.
   const LayerCost& layer(const Stage& stage, std::size_t place) const;
+  /// Whether two stages have the same ends, and layers of the same costs in the same order.
+  bool cost_the_same(const Stage& a, const Stage& b) const;
   /// Milliseconds that a pass takes beside its layers.
   double pass_ms() const { return pass_ms_; }
   /// Milliseconds to send one activation or gradient between two pipeline ranks.
@@ -89,6 +91,7 @@ class ModelCost {
   };
 
   void price_layer(const LayerPricer& pricer, LayerSpec spec, bool mtp);
+  LayerKey key_of(const Stage& stage, std::size_t place) const;
   const PricedLayer& priced(const Stage& stage, std::size_t place) const;
   double optimized(const Weights& weights) const;
   double weight_bytes(const Weights& weights) const;

@@ -48,7 +48,11 @@ Bounds::Bounds(const ModelCost& model_cost, std::span<const Stage> stages)
       vp_(count(stages) / pp_),
       passes_(std::uint64_t{vp_} * job_.microbatches()) {
   stage_costs_.reserve(stages.size());
-  for (const Stage& stage : stages) stage_costs_.push_back(stage_cost_of(model_cost, stage));
+  for (const Id stage : ids(count(stages))) {
+    // Most stages are like the one before them.
+    const bool repeats = stage > 0 && model_cost.cost_the_same(stages[stage], stages[stage - 1]);
+    stage_costs_.push_back(repeats ? stage_costs_.back() : stage_cost_of(model_cost, stages[stage]));
+  }
 }
 
 // Megatron's order, with microbatches in groups of pp.

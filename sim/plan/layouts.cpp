@@ -43,14 +43,22 @@ Layout dealt(const Job& job, const Ends& ends, Id vp, bool by_rank) {
   std::vector<double> ranks(job.pp);
   for (const Id stage : ids(size)) ranks[stage % job.pp] += stages[stage];
 
+  const auto lightest_stage_of = [&](Id rank) {
+    const Id chunk = std::ranges::min(ids(vp), {}, [&](Id c) { return stages[(c * job.pp) + rank]; });
+    return (chunk * job.pp) + rank;
+  };
+  std::vector<Id> lightest(job.pp);
+  for (const Id rank : ids(job.pp)) lightest[rank] = lightest_stage_of(rank);
+
   for (Id given = std::accumulate(layers.begin(), layers.end(), Id{0}); given < job.shape.layers; ++given) {
-    const Id stage = std::ranges::min(ids(size), {}, [&](Id s) {
-      const double rank = ranks[s % job.pp];
-      return std::tuple(by_rank ? rank : stages[s], by_rank ? stages[s] : rank, job.pp - (s % job.pp));
+    const Id rank = std::ranges::min(ids(job.pp), {}, [&](Id r) {
+      const double stage = stages[lightest[r]];
+      return std::tuple(by_rank ? ranks[r] : stage, by_rank ? stage : ranks[r], job.pp - r);
     });
-    ++layers[stage];
-    ++stages[stage];
-    ++ranks[stage % job.pp];
+    ++layers[lightest[rank]];
+    ++stages[lightest[rank]];
+    ++ranks[rank];
+    lightest[rank] = lightest_stage_of(rank);
   }
   Layout layout;
   for (const Id n : layers) layout.emplace_back(n, 't');
