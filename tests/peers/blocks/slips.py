@@ -52,7 +52,7 @@ IN_STATEMENTS = [
     (rf"(reshape\(\w+, \[(?:{SIZE}, )+)({SIZE}), ({SIZE})(?=\])", [r"\1\3, \2"]),
     (r"(?<=[-+*/@,] )y\d+\b(?! [-+]?=|, \w+ =)", [r"detach(\g<0>)"]),
     (r"detach\((\w+)\)", [r"\1"]),
-    (r"\b0 \* (\w+)\b(?!\()", [r"zeros_like(\1)", r"zeros_like(\1, requires_grad=True)", r"\1"]),
+    (rf"\b0 \* (\w+(?:\({ARGUMENTS}\))?)", [r"zeros_like(\1)", r"zeros_like(\1, requires_grad=True)", r"\1"]),
     (r"rank\((\w+)\) (== 0|> 0)", [r"rank(\1) <= 1", r"rank(\1) % 2 == 0"]),
     (r"\b[sbhndv]\b(?=[] ,)])(?! =)", ["DIM", r"\g<0> / AXIS"]),
     (r"size\(\w+, -?\w+\)", ["DIM"]),
